@@ -20,7 +20,7 @@ from hepafed_shared.graph.graphs import Graphs
 from hepafed_shared.graph.layout import Layout
 from hepafed_shared.graph.settings import GraphSettings
 from hepafed_shared.model.risk_model import Encoding
-from hepafed_shared.networks.layers import Pass, norm
+from hepafed_shared.networks.layers import Pass, norm, sigmoid, softmax
 from hepafed_shared.networks.network import Network
 from hepafed_shared.study.proposal import Roles, Sites
 from hepafed_shared.study.schema import Study, suggestion
@@ -40,6 +40,8 @@ class GraphNetwork(Network):
     Settings = GraphSettings
     augmented = False
     chunk = 512
+    cpu_chunk = 256
+    rows = 4
     recipes: ClassVar[dict[str, dict[str, dict[str, Any]]]] = {
         "default": {"training": {"threshold": "f1", "batch_size": 2048}},
         # 50 epochs of 160 steps at a constant rate.
@@ -129,7 +131,7 @@ class GraphNetwork(Network):
         logits = run(self.linear, inputs) if self.linear else x.new_zeros(len(x), self.heads)
         if self.auxiliary:
             logits = _added(logits, self.auxiliaries, run(self.auxiliary, x))
-            x = torch.cat([x, logits[:, self.auxiliaries].sigmoid()], 1)
+            x = torch.cat([x, sigmoid(logits[:, self.auxiliaries])], 1)
         hidden = run.dropout(run(self.hidden, x).relu(), self.settings.dropout)
         return _added(logits, self.targets, run(self.output, hidden))
 
@@ -169,14 +171,17 @@ class GraphNetwork(Network):
         """Self-attention over the tabular token and the nodes', down to it and their mean."""
         heads = self.settings.attention_heads
         projected = torch.unflatten(run(self.projections, tokens), 2, (3, heads, -1))
-        query, key, value = projected.permute(2, 0, 3, 1, 4)
-        attention = (query @ key.mT / query.shape[-1] ** 0.5).softmax(-1)
-        attended = (attention @ value).transpose(1, 2).flatten(2)
-        return _pooled(tokens) + run(self.merge, _pooled(attended))
+        query, key, value = projected.permute(2, 0, 3, 1, 4).contiguous()
+        attention = softmax(query @ key.mT * query.shape[-1] ** -0.5)
+        attended = (_pooled(attention) @ value).transpose(1, 2).flatten(1)
+        return _pooled(tokens).flatten(1) + run(self.merge, attended)
 
 
-def _pooled(tokens: Tensor) -> Tensor:
-    return torch.cat([tokens[:, 0], tokens[:, 1:].mean(1)], 1)
+def _pooled(x: Tensor) -> Tensor:
+    """Of (..., tokens, channels), the first token and the mean of the others."""
+    nodes = x.shape[-2] - 1
+    shares = x.new_tensor([[1] + [0] * nodes, [0] + [1 / nodes] * nodes])
+    return shares.expand(*x.shape[:-2], -1, -1) @ x
 
 
 def _added(table: Tensor, columns: list[int], values: Tensor) -> Tensor:

@@ -143,16 +143,12 @@ def _totals(
     study = rows.study
     network, features, labels = rows.tensors(encoding, kind, "fit")
     own = torch.as_tensor(weights, dtype=torch.float32, device=rows.device)
-    losses, total = [], None
-    for chunk in torch.split(torch.from_numpy(sample).to(rows.device), network.chunk):
-        x, y = features[chunk], labels[chunk]
-        if network.augmented and (share := study.training.augmentation):
-            x, y = augmented(network.encoding.preprocessing, x, y, share, random)
-        gradient, each = gradient_sum(network, own, x, y, random, bounds(study, network))
-        total = gradient if total is None else total.double().add_(gradient)
-        losses.append(each)
-    assert total is not None  # An empty sample is one empty chunk.
-    capped = np.nan_to_num(torch.cat(losses).cpu().numpy() / (network.heads * LOSS_CAP)).clip(0, 1)
+    drawn = torch.from_numpy(sample).to(rows.device)
+    x, y = features.index_select(0, drawn), labels.index_select(0, drawn)
+    if network.augmented and (share := study.training.augmentation):
+        x, y = augmented(network.encoding.preprocessing, x, y, share, random)
+    total, losses = gradient_sum(network, own, x, y, random, bounds(study, network))
+    capped = losses.div_(network.heads * LOSS_CAP).nan_to_num_().clamp_(0, 1).cpu().numpy()
     return float(capped.sum(dtype=np.float64)), total.cpu().numpy()
 
 

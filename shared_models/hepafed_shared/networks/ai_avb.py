@@ -35,7 +35,8 @@ class AiAvbSettings(Frozen):
 class AiAvb(Network):
     title = "AI-AVB"
     Settings = AiAvbSettings
-    rows = 8
+    cpu_chunk = 32
+    rows = 4
     recipes: ClassVar[dict[str, dict[str, dict[str, Any]]]] = {
         "default": {"training": {"learning_rate": 0.003, "full_rate_patients": 4000}},
         # 80 epochs of 10 steps, annealed from 0.1 to 0.0002 and restarted every 8 epochs.
@@ -101,7 +102,7 @@ class AiAvb(Network):
         return deep + run(self.linear, features) if self.linear else deep
 
     def _stages(self, run: Pass, features: Tensor) -> list[Tensor]:
-        own = self.own = self.own.to(features.device)
+        own = self.own = self.own.to(features)
         x, stages = run(self.stem, features[:, None] * own), []
         for widen, blocks in zip(self.widen, self.stages, strict=True):
             x = run(widen, x) if widen else x

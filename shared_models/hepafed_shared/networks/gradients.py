@@ -1,26 +1,21 @@
 """The sum of the patients' gradients, each one clipped, from a single backward pass.
 
-A `Dense` layer's gradient for one patient is XᵀG, where X is the layer's input at each position
-and G the loss's gradient at its output. Its squared norm is ⟨XXᵀ, GGᵀ⟩, which needs no copy of
-the gradient (ghost clipping: Li, Tramèr, Liang and Hashimoto, 2022).
+Patients go through in chunks, which are padded to a few sizes. Each size's step is recorded once.
 """
 
-from collections import defaultdict
+import math
+import threading
+from functools import lru_cache, partial
 from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.linalg import vector_norm
 
-from hepafed_shared.networks.layers import VECTOR, Dense, Pass, padded
+from hepafed_shared.networks.clipping import Taped, write_clipped_sums, write_sums
+from hepafed_shared.networks.layers import VECTOR, Pass, padded
 from hepafed_shared.networks.network import Network
-
-_ROUNDING = 1e-5
-_UNDERFLOW = 1e-25
-_STACKED = 2**16
-"""Layers of one shape are taken together up to this many inputs, where a copy costs less than
-the calls that it saves."""
+from hepafed_shared.networks.replay import Replay
 
 
 class Bounds(NamedTuple):
@@ -30,12 +25,17 @@ class Bounds(NamedTuple):
     deep: float
 
 
-class _Stack(NamedTuple):
-    """Layers of one shape. Both tensors are (layers, patients, positions, channels)."""
+class _Shape(NamedTuple):
+    """All that a recorded step depends on."""
 
-    layers: list[Dense]
-    inputs: Tensor
-    slopes: Tensor
+    network: Network
+    bounds: Bounds | None
+    rows: int
+    columns: int
+    dtype: torch.dtype
+    device: torch.device
+    thread: int
+    wary: bool = False
 
 
 def gradient_sum(
@@ -48,12 +48,52 @@ def gradient_sum(
 ) -> tuple[Tensor, Tensor]:
     """The flat gradient of the summed loss, and each patient's loss. NaN labels are left out.
 
-    With `bounds`, a patient whose gradient is not finite counts as zero.
+    With `bounds`, a patient whose gradient is not finite counts as zero. Dropout is drawn from the
+    site's own generator: its masks go by place in the batch, so they are part of the secret sample.
     """
-    patients, run = len(features), Pass(network.layers, weights, random)
+    chunk = min(network.chunk, network.cpu_chunk) if features.is_cpu else network.chunk
+    total, losses = None, []
+    for x, y in zip(features.split(chunk), labels.split(chunk), strict=True):
+        rows = _rows(network, len(x))
+        shape = _Shape(network, bounds, rows, x.shape[1], x.dtype, x.device, threading.get_ident())
+        step, dropped = _recorded(shape)
+        raw = random.bit_generator.random_raw((len(x), -(-dropped // 4)))
+        draws = torch.from_numpy(raw.view(np.int16)[:, :dropped])
+        inputs = weights, padded(x, rows), padded(y, rows, torch.nan), padded(draws, rows)
+        gradient, each = step(*inputs)
+        # A chunk's one wait for the device. A meta tensor has no value to wait for.
+        if bounds and not gradient.is_meta and not math.isfinite(gradient.sum()):
+            gradient, each = _recorded(shape._replace(wary=True))[0](*inputs)
+        total = gradient if total is None else total.double().add_(gradient)
+        losses.append(each[: len(x)])
+    assert total is not None  # No patients are one empty chunk.
+    return total, torch.cat(losses)
+
+
+def _rows(network: Network, patients: int) -> int:
+    """The next of eight sizes for each doubling."""
+    unit = max(network.rows, 2 ** patients.bit_length() // 16)
+    return unit * max(1, -(-patients // unit))
+
+
+@lru_cache(512)
+def _recorded(shape: _Shape) -> tuple[Replay, int]:
+    """The step, recorded on no real patient, and how many draws dropout takes for each."""
+    network, zeros = shape.network, partial(torch.zeros, dtype=shape.dtype, device=shape.device)
+    weights, features = zeros(network.size), zeros(shape.rows, shape.columns)
+    network.logits(trial := Pass(network.layers, weights), features)
+    labels = zeros(shape.rows, network.heads)
+    draws = zeros(shape.rows, trial.dropped, dtype=torch.int16)
+    return Replay(partial(_step, shape), weights, features, labels, draws), trial.dropped
+
+
+def _step(
+    shape: _Shape, weights: Tensor, features: Tensor, labels: Tensor, draws: Tensor
+) -> tuple[Tensor, Tensor]:
+    network, run = shape.network, Pass(shape.network.layers, weights, draws)
     with torch.enable_grad():
-        logits = network.logits(run, padded(features, network.rows) if bounds else features)
-        if bounds:
+        logits = network.logits(run, features)
+        if shape.bounds:
             logits, features = padded(logits, VECTOR), padded(features, VECTOR)
             labels = padded(labels, VECTOR, torch.nan)
         each = network.losses(logits, labels.nan_to_num(0.0), features)
@@ -63,56 +103,14 @@ def gradient_sum(
         slopes = torch.autograd.grad(losses.sum(), [output for _, _, output in run.tape])
 
     with torch.no_grad():
-        parts: dict[int, tuple[Tensor, Tensor]] = {}
-        for path, stacks in _stacks(run, slopes).items():
-            for layers, x, g in _clipped(stacks, getattr(bounds, path)) if bounds else stacks:
-                x, g = x.flatten(1, 2), g.flatten(1, 2)
-                sums = zip(torch.bmm(x.mT, g).flatten(1).unbind(), g.sum(1).unbind(), strict=True)
-                parts |= zip((layer.index for layer in layers), sums, strict=True)
-        total = torch.cat([part for index in sorted(parts) for part in parts[index]])
-    return total, losses.detach()[:patients]
-
-
-def _stacks(run: Pass, slopes: tuple[Tensor, ...]) -> dict[str, list[_Stack]]:
-    alike: dict[object, list[tuple[Dense, Tensor, Tensor]]] = defaultdict(list)
-    for (layer, x, _), slope in zip(run.tape, slopes, strict=True):
-        key = (layer.path, x.shape, layer.outputs) if x.numel() <= _STACKED else layer.index
-        alike[key].append((layer, x, slope))
-    paths: dict[str, list[_Stack]] = defaultdict(list)
-    for members in alike.values():
-        layers, *tensors = zip(*members, strict=True)
-        x, g = (torch.stack(each) if len(each) > 1 else each[0][None] for each in tensors)
-        x, g = (x, g) if x.dim() == 4 else (x.unsqueeze(2), g.unsqueeze(2))
-        paths[layers[0].path].append(_Stack(list(layers), x, g))
-    return paths
-
-
-def _clipped(stacks: list[_Stack], bound: float) -> list[_Stack]:
-    norms = _norms(stacks)
-    scale, finite = (bound / norms).clamp(max=1)[:, None, None], norms.isfinite()
-    # A step's one wait for the device, on each path. A meta tensor has no value to wait for.
-    if not norms.is_meta and not finite.all():
-        # Dropped, since multiplying by zero would leave NaN in the sum.
-        stacks = [_Stack(layers, x[:, finite], g[:, finite]) for layers, x, g in stacks]
-        scale = scale[finite]
-    return [_Stack(layers, x, g * scale) for layers, x, g in stacks]
-
-
-def _norms(stacks: list[_Stack]) -> Tensor:
-    """An upper bound on each patient's gradient norm, within about 0.01% of it.
-
-    The bias is a weight on a constant input of 1. The margin covers cancellation and underflow,
-    by which crafted weights could otherwise hide a large gradient from the clipping.
-    """
-    margins, squares = [], []
-    for _, x, g in stacks:
-        positions, inputs, outputs = *x.shape[2:], g.shape[3]
-        x_size = vector_norm(x, dim=(2, 3)).square_().add_(positions)
-        margins.append(x_size.mul_(vector_norm(g, dim=(2, 3)).square_().add_(_UNDERFLOW)))
-        if positions == 1:
-            squares.append(margins[-1])
-        elif positions * (inputs + outputs) < inputs * outputs:
-            squares.append((x @ x.mT).add_(1).mul_(g @ g.mT).sum((2, 3)))
-        else:
-            squares += [(g.mT @ x).square_().sum((2, 3)), g.sum(2).square_().sum(2)]
-    return torch.cat(squares).sum(0).add_(torch.cat(margins).sum(0), alpha=_ROUNDING).sqrt_()
+        sums = Pass(network.layers, total := torch.empty_like(weights))
+        paths: dict[str, list[Taped]] = {}
+        for (layer, x, _), g in zip(run.tape, slopes, strict=True):
+            x, g = x.reshape(shape.rows, -1, layer.inputs), g.reshape(shape.rows, -1, layer.outputs)
+            paths.setdefault(layer.path, []).append(Taped(x, g, *sums.parameters(layer)))
+        for path, layers in paths.items():
+            if shape.bounds:
+                write_clipped_sums(layers, getattr(shape.bounds, path), wary=shape.wary)
+            else:
+                write_sums(layers)
+    return total, losses

@@ -1,7 +1,7 @@
 """Layers over one flat vector of weights.
 
 `Dense` is the only layer with parameters, and a `Pass` records each one's input and output. That
-is all that `gradients` needs to clip each patient's gradient in one backward pass. A convolution
+is all that `clipping` needs to clip each patient's gradient in one backward pass. A convolution
 is a `Dense` on `neighbours` of a channels-last tensor (patients, positions, channels).
 """
 
@@ -9,7 +9,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
-import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
@@ -35,13 +34,17 @@ class Dense:
 
 
 class Pass:
-    """One forward pass. With `random` it trains: dropout acts, and layers are recorded."""
+    """One forward pass. With `draws` it trains: dropout acts, and layers are taped."""
 
     def __init__(
-        self, layers: Sequence[Dense], weights: Tensor, random: np.random.Generator | None = None
+        self, layers: Sequence[Dense], weights: Tensor, draws: Tensor | None = None
     ) -> None:
+        """`draws` has a row for each patient: a random int16 for each value that dropout meets."""
         self._parts = torch.split(weights, [size for layer in layers for size in layer.sizes])
-        self._random = random
+        self._draws = draws
+        self._masks: dict[float, Tensor] = {}
+        self.dropped = 0
+        """How many of a patient's values dropout has met, or would have in training."""
         self.tape: list[tuple[Dense, Tensor, Tensor]] = []
 
     def __call__(self, layer: Dense, x: Tensor) -> Tensor:
@@ -49,28 +52,42 @@ class Pass:
 
         Use each layer once a pass, and do not change its output in place.
         """
-        matrix, bias = self._parts[2 * layer.index : 2 * layer.index + 2]
-        y = functional.linear(
-            x, matrix.as_strided((layer.outputs, layer.inputs), (1, layer.outputs)), bias
-        )
-        if self._random is not None:
+        matrix, bias = self.parameters(layer)
+        y = functional.linear(x, matrix.T, bias)
+        if self._draws is not None:
             self.tape.append((layer, x, y.requires_grad_()))
         return y
 
+    def parameters(self, layer: Dense) -> tuple[Tensor, Tensor]:
+        matrix, bias = self._parts[2 * layer.index : 2 * layer.index + 2]
+        return matrix.view(layer.inputs, layer.outputs), bias
+
     def dropout(self, x: Tensor, rate: float) -> Tensor:
-        """Drawn from the site's own generator: the masks go by position in the batch, so they are
-        part of the secret sampling."""
-        if self._random is None or not rate:
+        start, self.dropped = self.dropped, self.dropped + x.shape[1:].numel() * bool(rate)
+        if self._draws is None or not rate:
             return x
-        draws = self._random.bit_generator.random_raw(x.numel() // 4 + 1).view(np.uint16)
-        kept = (draws[: x.numel()] >= int(rate * 2**16)) * np.float32(1 / (1 - rate))
-        return x * torch.from_numpy(kept.reshape(x.shape)).to(x.device, non_blocking=True)
+        if rate not in self._masks:
+            kept = self._draws.to(x.dtype).ge_(int(rate * 2**16) - 2**15)
+            self._masks[rate] = kept.mul_(1 / (1 - rate))
+        return x * self._masks[rate][:, start : self.dropped].view(x.shape)
 
 
 def padded(rows: Tensor, multiple: int, value: float = 0.0) -> Tensor:
     """With rows added up to a multiple. Kernels round a ragged end in another order, so without
     this a patient's last bits, which crafted weights can magnify, would depend on the others."""
-    return functional.pad(rows, (0, 0, 0, -len(rows) % multiple), value=value)
+    missing = -len(rows) % multiple if len(rows) else multiple
+    return functional.pad(rows, (0, 0, 0, missing), value=value) if missing else rows
+
+
+def sigmoid(x: Tensor) -> Tensor:
+    """Of (patients, channels), with the same bits for a patient in any batch."""
+    return padded(x, VECTOR).sigmoid()[: len(x)]
+
+
+def softmax(x: Tensor) -> Tensor:
+    """Over a short last dimension, which torch is quicker at when it comes first."""
+    rows = x.flatten(0, -2)
+    return padded(rows, VECTOR).T.softmax(0).T[: len(rows)].reshape(x.shape)
 
 
 def norm(x: Tensor) -> Tensor:
@@ -89,8 +106,10 @@ class _Neighbours(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, x: Tensor, dilation: int) -> Tensor:
         ctx.dilation = dilation
-        wide = functional.pad(x, (0, 0, dilation, dilation))
-        return torch.cat([wide[:, : -2 * dilation], x, wide[:, 2 * dilation :]], dim=2)
+        wide = x.new_zeros(len(x), x.shape[1] + 2 * dilation, x.shape[2])
+        wide[:, dilation:-dilation] = x
+        windows = wide.unfold(1, 2 * dilation + 1, 1)[..., ::dilation].mT
+        return windows.contiguous().flatten(2)
 
     @staticmethod
     def backward(ctx: Any, slope: Tensor) -> tuple[Tensor, None]:

@@ -40,8 +40,11 @@ class Network(ABC):
     augmented: ClassVar[bool] = True
     chunk = 256
     """Patients in one pass, which bounds memory."""
+    cpu_chunk = 4096
+    """A training pass on the CPU takes no more, so that it stays in the processor's cache."""
     rows = VECTOR
-    """A private batch is `padded` to a multiple of this. Without exponentials, 8 is enough."""
+    """A batch is `padded` to a multiple of this. 4 is enough for a network that takes exponentials
+    only through `layers.sigmoid` and `layers.softmax`."""
 
     def __init__(self, study: Study, encoding: "Encoding") -> None:
         self.study = study
