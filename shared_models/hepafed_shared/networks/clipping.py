@@ -1,8 +1,9 @@
 """From a pass's tape to the sum of the patients' gradients, with or without clipping each one.
 
 A `Dense` layer's gradient for one patient is XᵀG, where X is the layer's input at each position
-and G the loss's gradient at its output. A narrow layer's is simply computed. A wide layer's squared
-norm is ⟨XXᵀ, GGᵀ⟩, which needs no copy of it (ghost clipping: Li, Tramèr, Liang and Hashimoto, 2022).
+and G the loss's gradient at its output. A narrow layer's is simply computed. A wide layer's
+squared norm is ⟨XXᵀ, GGᵀ⟩, which needs no copy of it (ghost clipping: Li, Tramèr, Liang and
+Hashimoto, 2022).
 """
 
 from collections.abc import Sequence
@@ -41,36 +42,44 @@ def write_sums(layers: Sequence[Taped]) -> None:
 
 def write_clipped_sums(layers: Sequence[Taped], bound: float, *, wary: bool) -> None:
     """A patient whose gradient is not finite spoils the sums, or if `wary` counts as zero."""
-    wide, narrow = [one for one in layers if one.wide], [one for one in layers if not one.wide]
-    matrices = [torch.bmm(x.mT, g).flatten(1) for x, g, *_ in narrow]
-    biases = torch.cat([g.sum(1) if g.shape[1] > 1 else g[:, 0] for _, g, *_ in layers], 1)
-    squares = _squares([*matrices, biases])
-    if wide:
-        squares = torch.cat([squares, *_ghost_squares(wide)], 1)
-    scale = (bound / squares.sum(1).mul_(1 + _ROUNDING).sqrt_()).clamp_(max=1)
+    wide = [layer for layer in layers if layer.wide]
+    own_biases, matrices, norms = [], [], []
+    for layer in layers:  # A layer at a time, while its values are in the processor's cache.
+        own_biases.append(layer.g.sum(1) if layer.g.shape[1] > 1 else layer.g[:, 0])
+        if not layer.wide:
+            matrices.append((each := torch.bmm(layer.x.mT, layer.g).flatten(1), layer.matrix))
+            norms.append(_norms(each))
+    biases = torch.cat(own_biases, 1)
+    squares = [_squared([*norms, _norms(biases)]), *(_ghost_squares(wide) if wide else ())]
+    scale = (bound / torch.cat(squares, 1).sum(1).mul_(1 + _ROUNDING).sqrt_()).clamp_(max=1)
 
     def finite(values: Tensor) -> Tensor:
         return values.nan_to_num(0, 0, 0) if wary else values
 
     scale = finite(scale)
-    for layer, each in zip(narrow, matrices, strict=True):
-        torch.mm(scale[None], finite(each), out=layer.matrix.view(1, -1))
+    for each, matrix in reversed(matrices):
+        torch.mm(scale[None], finite(each), out=matrix.view(1, -1))
     for x, g, matrix, _ in wide:
         scaled = finite(g) * scale[:, None, None]
         torch.mm(finite(x).flatten(0, 1).T, scaled.flatten(0, 1), out=matrix)
-    sums, outs = torch.mm(scale[None], finite(biases))[0], [one.bias for one in layers]
+    sums, outs = torch.mm(scale[None], finite(biases))[0], [layer.bias for layer in layers]
     torch.split_with_sizes_copy(sums, [len(out) for out in outs], out=outs)
-
-
-def _squares(tensors: Sequence[Tensor]) -> Tensor:
-    """A row for each patient, with the squared norm of their part of each tensor."""
-    return torch.cat([vector_norm(x.flatten(1), dim=1, keepdim=True) for x in tensors], 1).square_()
 
 
 def _ghost_squares(layers: Sequence[Taped]) -> list[Tensor]:
     """|X|²|G|² is the squared norm at one position. At several it bounds the Gram's error."""
-    inputs, slopes = _squares([one.x for one in layers]), _squares([one.g for one in layers])
-    shares = inputs.new_tensor([1 if one.x.shape[1] == 1 else _CANCELLATION for one in layers])
+    inputs = _squared([_norms(x) for x, *_ in layers]).add_(_UNDERFLOW)
+    slopes = _squared([_norms(g) for _, g, *_ in layers]).add_(_UNDERFLOW)
+    shares = inputs.new_tensor([1 if x.shape[1] == 1 else _CANCELLATION for x, *_ in layers])
     grams = [(x @ x.mT).mul_(g @ g.mT) for x, g, *_ in layers if x.shape[1] > 1]
-    products = inputs.add_(_UNDERFLOW).mul_(slopes.add_(_UNDERFLOW)).mul_(shares)
-    return [products, *(gram.flatten(1).sum(1, keepdim=True) for gram in grams)]
+    return [inputs.mul_(slopes).mul_(shares), *(gram.flatten(1).sum(1, True) for gram in grams)]
+
+
+def _norms(values: Tensor) -> Tensor:
+    """A column, with each patient's."""
+    column: Tensor = vector_norm(values.flatten(1), dim=1, keepdim=True)
+    return column
+
+
+def _squared(columns: list[Tensor]) -> Tensor:
+    return torch.cat(columns, 1).square_()

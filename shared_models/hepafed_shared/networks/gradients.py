@@ -53,7 +53,7 @@ def gradient_sum(
     """
     chunk = min(network.chunk, network.cpu_chunk) if features.is_cpu else network.chunk
     total, losses = None, []
-    for x, y in zip(features.split(chunk), labels.split(chunk), strict=True):
+    for x, y in zip(torch.split(features, chunk), torch.split(labels, chunk), strict=True):
         rows = _rows(network, len(x))
         shape = _Shape(network, bounds, rows, x.shape[1], x.dtype, x.device, threading.get_ident())
         step, dropped = _recorded(shape)

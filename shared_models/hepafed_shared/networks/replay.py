@@ -6,7 +6,7 @@ place. As with a CUDA graph, the function's course must follow from its inputs' 
 """
 
 from collections.abc import Callable, Iterable, Sequence
-from functools import cache, partial
+from functools import partial
 from typing import Any, NamedTuple
 
 import torch
@@ -60,7 +60,7 @@ class Replay:
         given, taken = list(map(Place.of, inputs)), list(map(Place.of, outputs))
         with torch.inference_mode():
             steps = [given, *(call.places for call in recorder.calls), taken]
-            tensor = cache((workspace := Workspace(recorder.own, steps)).tensor)
+            tensor = (workspace := Workspace(recorder.own, steps)).tensor
             self._inputs, self._outputs = list(map(tensor, given)), list(map(tensor, taken))
             self._kernels = [call.kernel(tensor) for call in recorder.calls]
         self._buffers = workspace.buffers
@@ -101,6 +101,10 @@ class _Recorder(TorchDispatchMode):
         self.calls: list[_Call] = []
         self.own = {x.untyped_storage() for x in inputs}
         """The inputs' memory, and that of all that was computed. The rest is constant."""
+
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        return False  # Skipping torch's compiler would import it, which takes a second.
 
     def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         keywords = kwargs or {}

@@ -1,4 +1,4 @@
-"""The memory that a recording works in: a buffer for each tensor, from its first use to its last."""
+"""The memory of a recording: a buffer for each tensor, from its first use to its last."""
 
 import threading
 from collections import Counter, defaultdict
@@ -36,6 +36,7 @@ class Workspace:
         free: dict[_Kind, list[Tensor]] = defaultdict(list)
         taken: Counter[_Kind] = Counter()
         self._moved: dict[UntypedStorage, Tensor] = {}
+        self._tensors: dict[Place, Tensor] = {}
         for number, step in enumerate(steps):
             kinds = {place.storage: _kind(place.storage) for place in step if place.storage in own}
             for storage, kind in kinds.items():
@@ -53,10 +54,13 @@ class Workspace:
         return set(self._moved.values())
 
     def tensor(self, place: Place) -> Tensor:
-        buffer = self._moved.get(place.storage)
-        storage = place.storage if buffer is None else buffer.untyped_storage()
-        tensor = torch.empty(0, dtype=place.dtype, device=storage.device)
-        return tensor.set_(storage, place.offset, place.shape, place.strides)
+        """Equal places give one tensor, so that a run has fewer objects to fetch."""
+        if (buffer := self._moved.get(place.storage)) is not None:
+            place = Place(buffer.untyped_storage(), *place[1:])
+        if (tensor := self._tensors.get(place)) is None:
+            tensor = torch.empty(0, dtype=place.dtype, device=place.storage.device)
+            self._tensors[place] = tensor.set_(place.storage, *place[2:])
+        return tensor
 
 
 def _kind(storage: UntypedStorage) -> _Kind:

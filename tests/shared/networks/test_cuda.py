@@ -64,3 +64,32 @@ def test_a_private_study_on_the_gpu_repeats_to_the_bit(preset):
     assert first.results == second.results
     for kind, fitted in first.bundle.model.fitted.items():
         assert (fitted.weights == second.bundle.model.fitted[kind].weights).all()
+
+
+@pytest.mark.parametrize(
+    "device", ["cpu", pytest.param("cuda", marks=[pytest.mark.cuda, needs_cuda])]
+)
+def test_no_bit_of_a_clipped_gradient_depends_on_the_patients_place(preset, device):
+    """The others have no labels, so they add exactly zero. Crafted weights could magnify a bit."""
+    model, random = trained(consortium := preset("model.dropout=0")), np.random.default_rng(0)
+    rows = pooled.pool(consortium.proposal.study, consortium.patients, device)
+    for kind, fitted in model.fitted.items():
+        network, features, labels = rows.tensors(model.encoding, kind, "fit")
+        weights = features.new_tensor(fitted.weights + random.normal(0, 0.1, network.size))
+        found = set()
+        for size, place in [
+            (1, 0),
+            (4, 3),
+            (7, 5),
+            (12, 9),
+            (13, 12),
+            (32, 17),
+            (45, 44),
+            (150, 77),
+        ]:
+            x, y = features[:size].roll(place, 0), torch.full_like(labels[:size], torch.nan)
+            y[place] = labels[0].nan_to_num()
+            total, losses = gradient_sum(network, weights, x, y, random, Bounds(0.01, 0.01))
+            assert total.count_nonzero() > network.size / 20
+            found.add((*total.tolist(), float(losses[place])))
+        assert len(found) == 1, kind
