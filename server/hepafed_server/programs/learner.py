@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 import torch
+from torch.optim.adamw import adamw
 
 from hepafed_shared.arrays import Floats
 from hepafed_shared.model.risk_model import Fitted, Head
@@ -32,19 +33,36 @@ def rate_share(training: Training, done: int) -> float:
     return training.final_rate_share + (1 - training.final_rate_share) * wave
 
 
+class _AdamW:
+    """Torch's fused kernel, without the optimizer class, which takes a second to import."""
+
+    def __init__(self, weights: torch.Tensor, decay: float) -> None:
+        self._weights, self._decay = weights, decay
+        self._mean, self._square = torch.zeros_like(weights), torch.zeros_like(weights)
+        self._steps = torch.zeros(())
+
+    def step(self, gradient: torch.Tensor, rate: float) -> None:
+        adamw(
+            *([self._weights], [gradient], [self._mean], [self._square], [], [self._steps]),
+            fused=True,
+            amsgrad=False,
+            beta1=0.9,
+            beta2=0.999,
+            lr=rate,
+            weight_decay=self._decay,
+            eps=1e-8,
+            maximize=False,
+        )
+
+
 class Learner:
     def __init__(self, network: Network, weights: Floats, patients: float) -> None:
         self._network, self._training = network, network.study.training
         self._weights = torch.tensor(weights)
-        self._paths = self._weights.tensor_split([network.linear_size])
         slowed = min(1, patients / self._training.full_rate_patients) if network.linear_size else 1
         self._rates = self._training.linear_learning_rate, self._training.learning_rate * slowed
-        self._optimizer = torch.optim.AdamW(
-            [
-                {"params": [self._paths[0]], "weight_decay": 0.0},
-                {"params": [self._paths[1]], "weight_decay": self._training.weight_decay},
-            ]
-        )
+        linear, deep = self._weights.tensor_split([network.linear_size])
+        self._optimizers = _AdamW(linear, 0.0), _AdamW(deep, self._training.weight_decay)
         self._ridge = self._training.ridge / patients
         self._best_loss, self._worse_checks = math.inf, 0
         self.current = self.kept = self._fitted()
@@ -64,11 +82,8 @@ class Learner:
         else:
             descent[coefficients] -= self._ridge * self._weights[coefficients]
             gradients = (-descent).tensor_split([self._network.linear_size])
-            for group, gradient, rate in zip(
-                self._optimizer.param_groups, gradients, self._rates, strict=True
-            ):
-                group["params"][0].grad, group["lr"] = gradient, rate * share
-            self._optimizer.step()
+            for own, gradient, rate in zip(self._optimizers, gradients, self._rates, strict=True):
+                own.step(gradient, rate * share)
         self.current = self._fitted()
 
     def check(self, done: int, total_loss: float, labels: float) -> None:
