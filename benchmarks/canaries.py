@@ -9,9 +9,7 @@ python benchmarks/canaries.py
 """
 
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
-from types import SimpleNamespace
+from contextlib import AbstractContextManager
 from typing import Any
 from unittest import mock
 
@@ -22,7 +20,7 @@ from scipy import optimize, special, stats
 from hepafed_server import federation
 from hepafed_shared.analyses.distributions import Distributions
 from hepafed_shared.model.update import Update
-from hepafed_shared.privacy.keys import SiteSecret
+from hepafed_shared.privacy.noise import Noise
 from hepafed_shared.study.schema import Study
 from hepafed_shared.sums.program import Ask
 from hepafed_shared.sums.query import Sum
@@ -106,15 +104,8 @@ def audit(epsilon: float, seed: int) -> tuple[float, float]:
     )
 
 
-@contextmanager
-def noise_switched_off() -> Iterator[None]:
-    real, silent = SiteSecret.generator, SimpleNamespace(normal=lambda _, __, size: np.zeros(size))
-
-    def generator(secret: SiteSecret, label: str, digest: bytes) -> Any:
-        return silent if label == "noise" else real(secret, label, digest)
-
-    with mock.patch.object(SiteSecret, "generator", generator):
-        yield
+def noise_switched_off() -> AbstractContextManager[object]:
+    return mock.patch.object(Noise, "draw", lambda _, count, deviation: np.zeros(count))
 
 
 def main() -> bool:

@@ -23,6 +23,7 @@ from benchmarks.stock_graph import StockGraph
 from hepafed_server.programs.training import fit
 from hepafed_shared.networks.gradients import Bounds, gradient_sum
 from hepafed_shared.privacy.keys import SiteSecret
+from hepafed_shared.privacy.noise import Noise
 from hepafed_simulation import demo, pooled
 from hepafed_simulation.simulate import assemble
 
@@ -53,12 +54,12 @@ def measure(kind: str, device: str) -> None:
     model = pooled.run_pooled(fit, rows).model
     network, features, labels = rows.tensors(model.encoding, kind, "fit")
     weights = torch.tensor(model.fitted[kind].weights, device=device)
-    random = SiteSecret(bytes(32)).generator("benchmark", b"")
+    random, noise = SiteSecret(bytes(32)).generator("benchmark", b""), Noise(bytes(32))
     print(f"{kind}, {network.size:,} parameters")
 
     def ours(x: torch.Tensor, y: torch.Tensor, bounds: Bounds | None) -> np.ndarray:
         total = gradient_sum(network, weights, x, y, random, bounds)[0].cpu().numpy()
-        return total + random.normal(0, 1, len(total)) if bounds else total
+        return total + noise.draw(len(total), 1) if bounds else total
 
     def theirs() -> torch.nn.Module:
         if kind == "graph":

@@ -3,9 +3,9 @@
 import numpy as np
 
 from hepafed_shared.arrays import Floats, Words
-from hepafed_shared.privacy.keys import SiteSecret
+from hepafed_shared.privacy.keys import SiteSecret, derive
 from hepafed_shared.privacy.masks import Masker
-from hepafed_shared.study.proposal import Sites
+from hepafed_shared.privacy.noise import Noise
 from hepafed_shared.sums import fixed_point
 from hepafed_shared.sums.plan import Plan
 from hepafed_shared.sums.program import Ask
@@ -16,27 +16,29 @@ from hepafed_shared.sums.rows import Rows
 class Answerer:
     """One site's side of one approved study. The same request always gives the same bytes."""
 
-    def __init__(self, plan: Plan, rows: Rows, secret: SiteSecret, masker: Masker) -> None:
+    def __init__(
+        self, plan: Plan, rows: Rows, secret: SiteSecret, masker: Masker, *, timed: bool
+    ) -> None:
         self.plan, self.rows, self._secret, self._masker = plan, rows, secret, masker
+        self._timed = timed
 
-    def vector(self, asks: list[Ask], sites: Sites, request_digest: bytes) -> bytes:
+    def vector(self, asks: list[Ask], bits: fixed_point.Bits, request_digest: bytes) -> bytes:
+        """The masked answers to one request's `asks`, in words of so many bits."""
         parts = [self._words(ask, request_digest + i.to_bytes(4)) for i, ask in enumerate(asks)]
-        words = parts[0] if len(parts) == 1 else np.concatenate(parts)
-        self._masker.mask(words, sites, request_digest)
-        return words.astype("<u8", copy=False).tobytes()
+        words = np.concatenate(parts, dtype=fixed_point.word(bits))
+        self._masker.mask(words, asks[0].sites, request_digest)
+        return words.tobytes()
 
     def _words(self, ask: Ask, context: bytes) -> Words:
         terms = self.plan.terms(ask)
-        noise = self._secret.generator("noise", context)
-        noises_itself = self.plan.releases[ask.release].local_steps > 1
+        noise = Noise(derive(self._secret.value, "noise", context))
+        noises_itself = terms.site_noise and self.plan.releases[ask.release].local_steps > 1
 
         def noised(values: Floats) -> Floats:
-            return (
-                values + noise.normal(0, terms.site_noise, len(values)) if noises_itself else values
-            )
+            return values + noise.draw(len(values), terms.site_noise) if noises_itself else values
 
         if not terms.alone:
-            chance = Chance(self._secret.generator("sampling", context), noised)
+            chance = Chance(self._secret.generator("sampling", context), noised, self._timed)
             values = ask.query.answer(self.rows, chance)
         elif (cells := ask.query.alone(self.rows)) is not None:
             values = np.append(cells, 0)
@@ -45,12 +47,12 @@ class Answerer:
         if values.shape != (terms.words,):
             raise ValueError("the answer does not have the query's declared size")
 
-        if noises_itself and terms.site_noise:
+        if noises_itself:
             # Steps that diverge must not turn into an error, which would tell of them for free.
             limit = fixed_point.SITE_LIMIT * terms.step
             values = np.nan_to_num(values).clip(-limit, limit)
         words = fixed_point.encode(values, terms.step)
         if terms.site_noise and not noises_itself:
             # Rounded apart from the answer, so that no low bit of their sum depends on the rows.
-            words += fixed_point.encode(noise.normal(0, terms.site_noise, len(words)), terms.step)
+            words += fixed_point.rounded(noise.draw(len(words), terms.site_noise / terms.step))
         return words

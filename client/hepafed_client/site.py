@@ -64,11 +64,12 @@ class Site:
         *,
         policy: Policy = Policy(),  # noqa: B008 (it is immutable)
         device: str = "auto",
+        simulated: bool = False,
     ) -> None:
         """`data` is called for every message. It returns the same object until the data changes."""
         self.name, self.ledger, self.policy = name, ledger, policy
         self.device = choose_device(device)
-        self._secret, self._data = secret, data
+        self._secret, self._data, self._simulated = secret, data, simulated
         self._open: dict[str, _Open] = {}
         self._lock = threading.Lock()
 
@@ -122,7 +123,7 @@ class Site:
         with self._lock:
             try:
                 torch.set_num_threads(1)  # With more, the last bits depend on the machine's cores.
-                received = read(message)
+                received = read(tuple(message))
                 fingerprint = received[0].request.proposal
                 with self.ledger.writing():
                     vector = self._answer(fingerprint, received)
@@ -147,7 +148,7 @@ class Site:
             if not each.asks:
                 continue  # A roll call releases nothing.
             kept = earlier.vector if earlier else None
-            vectors.append(vector := kept or answerer.vector(each.asks, request.sites, each.digest))
+            vectors.append(vector := kept or answerer.vector(each.asks, request.bits, each.digest))
             if earlier is None:
                 charges = [(ask.release, answerer.plan.charge(ask.release)) for ask in each.asks]
                 fresh.append(
@@ -188,7 +189,7 @@ class Site:
             held_out = self.name in plan.roles.held_out
             rows = Rows(plan.study, patients, held_out=held_out, device=self.device)
             masker = Masker(self.name, self._secret, proposal.roster)
-            answerer = Answerer(plan, rows, self._secret, masker)
+            answerer = Answerer(plan, rows, self._secret, masker, timed=not self._simulated)
             warm = _Open(patients, patients.fingerprint(), answerer)
             self._open = {fingerprint: warm}
         if warm.data != approval.data:

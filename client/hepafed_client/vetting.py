@@ -3,7 +3,8 @@
 import hashlib
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import lru_cache
 
 from safetensors import SafetensorError
 
@@ -12,7 +13,8 @@ from hepafed_shared.arrays import Floats, unpack
 from hepafed_shared.errors import HepafedError
 from hepafed_shared.sums.plan import Plan
 from hepafed_shared.sums.program import Ask
-from hepafed_shared.sums.wire import Asked, Code, Request
+from hepafed_shared.sums.query import Query
+from hepafed_shared.sums.wire import Code, Request
 
 
 class RefusalError(HepafedError):
@@ -29,6 +31,13 @@ class Received:
     arrays: dict[str, Floats]
     digest: bytes
     """Of the request's bytes. Masks, noise and sampling are bound to it."""
+    _queries: dict[tuple[int, type[Query]], Query] = field(default_factory=dict)
+
+    def query(self, index: int, kind: type[Query]) -> Query:
+        if (index, kind) not in self._queries:
+            fields = self.request.queries[index].query
+            self._queries[index, kind] = kind.model_validate(fields, context=self.arrays)
+        return self._queries[index, kind]
 
 
 @dataclass(frozen=True)
@@ -40,8 +49,12 @@ class Vetted:
     """Set where this very request has been answered before."""
 
 
-def read(message: Sequence[bytes]) -> list[Received]:
-    """A message's requests, which are all about one proposal and each under its own number."""
+@lru_cache(maxsize=1)
+def read(message: tuple[bytes, ...]) -> list[Received]:
+    """A message's requests, which are all about one proposal and each under its own number.
+
+    The simulated sites of one process read a message once between them.
+    """
     received = []
     for packed in message:
         try:
@@ -63,7 +76,7 @@ def vet(site: str, plan: Plan, ledger: Ledger, received: Sequence[Received]) -> 
     vetted, wanted = [], Counter[tuple[str, str]]()
     for each in received:
         request = each.request
-        asks = [_planned(site, plan, each, asked) for asked in request.queries]
+        asks = [_planned(site, plan, each, index) for index in range(len(request.queries))]
         earlier = ledger.answered(request.proposal, request.sequence)
         if earlier is None:
             wanted.update((request.proposal, ask.release) for ask in asks)
@@ -76,14 +89,15 @@ def vet(site: str, plan: Plan, ledger: Ledger, received: Sequence[Received]) -> 
     return vetted
 
 
-def _planned(site: str, plan: Plan, received: Received, asked: Asked) -> Ask:
+def _planned(site: str, plan: Plan, received: Received, index: int) -> Ask:
+    asked = received.request.queries[index]
     release, sites = plan.releases.get(asked.release), received.request.sites
     if not release or site not in sites or not release.allows(sites):
         raise RefusalError(Code.NOT_PLANNED, f"{asked.release!r} among these sites")
     try:
-        query = release.query.model_validate(asked.query, context=received.arrays)
+        query = received.query(index, release.query)
     except ValueError:
         raise RefusalError(Code.MALFORMED, f"an unreadable {release.name!r}") from None
-    if any(getattr(query, field) != value for field, value in release.fixed.items()):
+    if any(getattr(query, name) != value for name, value in release.fixed.items()):
         raise RefusalError(Code.NOT_PLANNED, f"{release.name!r} with other settings")
     return Ask(release.name, query, sites)

@@ -158,7 +158,7 @@ def run(
 
     said: list[str] = []
     try:
-        with options.progress_bar() as show:
+        with options.progress_bar(ticking=True) as show:
 
             def on_state(at: RunState) -> None:
                 show(" ".join([at.stage, *waiting_lines(at.waiting)]), at.exchanges, at.expected)

@@ -32,8 +32,12 @@ Device = Annotated[str, typer.Option("--device", help="auto, cpu, cuda or cuda:N
 
 
 @contextmanager
-def progress_bar() -> Iterator[Callable[[str, int, int], None]]:
-    """Yields a function of the stage, the steps done and the steps in all."""
+def progress_bar(*, ticking: bool = False) -> Iterator[Callable[[str, int, int], None]]:
+    """Yields a function of the stage, the steps done and the steps in all.
+
+    A `ticking` bar's clock also runs between steps. That takes a thread, beside which a simulation
+    cannot fork its workers.
+    """
     from rich import progress
     from rich.console import Console
 
@@ -45,9 +49,10 @@ def progress_bar() -> Iterator[Callable[[str, int, int], None]]:
         progress.TextColumn("{task.description}", markup=False),
         console=console,
         transient=True,
+        auto_refresh=ticking,
         disable=not console.is_terminal,
     ) as bar:
         task = bar.add_task("starting", total=None)
         yield lambda stage, done, total: bar.update(
-            task, description=stage, completed=done, total=total
+            task, description=stage, completed=done, total=total, refresh=True
         )

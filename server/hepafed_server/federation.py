@@ -36,11 +36,11 @@ class Progress:
 
 @dataclass(frozen=True)
 class _Request:
-    """What one set of sites is sent, and the stretch of the exchange's sums that it fills."""
+    """What one set of sites is sent, and the sum of the replies so far."""
 
     sites: Sites
     packed: bytes
-    words: slice
+    total: Words
 
 
 class Federation:
@@ -126,8 +126,9 @@ class Federation:
             start, own = end, [asks[index] for index in members]
             for index in members:
                 places[index] = slice(end, end := end + terms[index].words)
-            packed = request_bytes(self._fingerprint, self._sequence, sites, own, pooled)
-            requests.append(_Request(sites, packed, slice(start, end)))
+            bits = self._plan.bits(own)
+            packed = request_bytes(self._fingerprint, self._sequence, sites, own, pooled, bits)
+            requests.append(_Request(sites, packed, np.zeros(end - start, fixed_point.word(bits))))
             self._sequence += 1
             releases = Counter(ask.release for ask in own)
             for site in sites:
@@ -144,17 +145,17 @@ class Federation:
                 waiting[site].append(request)
         messages = {site: [request.packed for request in own] for site, own in waiting.items()}
         enough = len(messages) - (max(dispensable, 0) if self._spare else 0)
-        total = np.zeros(requests[-1].words.stop, np.uint64)
         for site, reply in self._link.exchange(messages, enough):
             if reply.code != Code.OK:
                 raise HepafedError(f"Site {site} {MEANINGS[reply.code]}.")
-            parts = [total[request.words] for request in waiting.pop(site)]
+            parts = [request.total for request in waiting.pop(site)]
             if len(reply.vector) != sum(part.nbytes for part in parts):
                 raise HepafedError(f"Site {site} sent an answer of the wrong length.")
-            words = np.frombuffer(reply.vector, "<u8")
+            offset = 0
             for part in parts:
-                part += words[: len(part)]
-                words = words[len(part) :]
+                part += np.frombuffer(reply.vector, part.dtype, len(part), offset)
+                offset += part.nbytes
+        total = np.concatenate([fixed_point.widened(request.total) for request in requests])
         if waiting:
             self._journal.abandoned(number, waiting)
         else:

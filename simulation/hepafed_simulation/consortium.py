@@ -32,7 +32,8 @@ class Consortium:
     def site(self, name: str) -> Site:
         """The site, with the proposal approved."""
         secret, patients = self.secrets[name], self.patients[name]
-        site = Site(name, secret, Ledger(None, secret), lambda _: patients, device=self.device)
+        ledger = Ledger(None, secret)
+        site = Site(name, secret, ledger, lambda _: patients, device=self.device, simulated=True)
         site.approve(self.proposal)
         return site
 

@@ -17,7 +17,7 @@ from hepafed_shared.model.update import LOSS_CAP, TuningLoss, Update
 from hepafed_shared.networks.registry import network_class
 from hepafed_shared.study.proposal import Sites
 from hepafed_shared.study.schema import Study
-from hepafed_shared.sums.plan import Plan
+from hepafed_shared.sums.plan import SURE, Plan
 from hepafed_shared.sums.program import Ask, Program, both
 from hepafed_shared.sums.query import Sum
 
@@ -45,18 +45,21 @@ def fit(plan: Plan, sites: Sites, announce: Announce | None = None) -> Program[F
         network = encoding.network(study, kind)
         weights = network.first_weights(np.random.default_rng(study.seed), logit(rates.shares))
         learners[kind] = Learner(network, weights, rates.patients)
-    yield from _rounds(study, sites, encoding, learners, rates.patients)
+    yield from _rounds(study, sites, encoding, learners, rates)
     model = RiskModel(encoding=encoding, fitted={kind: own.kept for kind, own in learners.items()})
     model = yield from calibrate(plan, sites, model, rates)
     return Fit(model, rates, {kind: own.curve for kind, own in learners.items()})
 
 
 def _rounds(
-    study: Study, sites: Sites, encoding: Encoding, learners: dict[str, Learner], patients: float
+    study: Study, sites: Sites, encoding: Encoding, learners: dict[str, Learner], rates: BaseRates
 ) -> Program[None]:
     """One exchange a round. The tuning loss of the weights so far rides along."""
-    training = study.training
+    training, patients = study.training, rates.patients
     rate = training.sampling_rate or min(1.0, training.batch_size / patients)
+    # By Bernstein's inequality, a sample is as unlikely to pass this as the noise is.
+    expected = rate * (patients + SURE * rates.noise)
+    largest = expected + SURE * expected**0.5 + SURE**2 / 3
     for done in range(training.rounds + 1):
         active = {kind: own for kind, own in learners.items() if not own.stopped}
         if not active:
@@ -64,7 +67,7 @@ def _rounds(
         model = RiskModel(encoding=encoding, fitted={k: own.current for k, own in active.items()})
         update, last = Update(model=model, sampling_rate=rate), done == training.rounds
         checked = stops_early(study) and done and (last or done % training.check_every == 0)
-        asks = [] if last else [Ask("training", update, sites)]
+        asks = [] if last else [Ask("training", update, sites, largest)]
         asks += [Ask("early stopping", TuningLoss(model=model), sites)] if checked else []
         sums = (yield asks) if asks else []
 

@@ -59,6 +59,8 @@ class BaseRates:
     known: Floats
     events: Floats
     shares: Floats
+    noise: float = 0.0
+    """The deviation of the noise in each count."""
 
 
 @dataclass(frozen=True)
@@ -125,7 +127,7 @@ def base_rates(plan: Plan, sites: Sites) -> Program[BaseRates]:
     # Every small count, of events or of the others, is raised to `min_cell`.
     edge = np.clip([cells.rounded_share(min_cell, n, min_cell) for n in known], 0.001, 0.5)
     patients = max(float(total.values[0]), 3 * total.noise, 1.0)
-    return BaseRates(patients, known, events, np.clip(rounded, edge, 1 - edge))
+    return BaseRates(patients, known, events, np.clip(rounded, edge, 1 - edge), total.noise)
 
 
 def cohort_sizes(plan: Plan) -> Program[CohortSizes]:

@@ -9,8 +9,7 @@ of them, with the patient's count and losses, form one vector under one bound.
 """
 
 import math
-import threading
-from contextlib import nullcontext
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -34,10 +33,6 @@ LOSS_CAP = 4.0
 """A patient's mean loss over the heads counts up to this."""
 DAMPING = 50.0
 """Patients added to a noised count that scales a local step, since the count may be near zero."""
-
-_SMALL, _SMALL_STEP = 48, threading.Lock()
-"""A step on fewer patients is thousands of tiny calls. Two simulated sites that made them at once
-would spend their time passing the interpreter back and forth, so they take turns."""
 
 
 def local_steps(study: Study, sampling_rate: float) -> int:
@@ -79,14 +74,15 @@ class Update(Query):
         return math.hypot(*tallies, *paths)
 
     def answer(self, rows: Rows, chance: Chance) -> Floats:
-        weights = np.concatenate([fitted.weights for fitted in self.model.fitted.values()])
+        weights = [fitted.weights for fitted in self.model.fitted.values()]
         steps = local_steps(rows.study, self.sampling_rate)
         if steps == 1:
-            return self._step(rows, weights, chance.random)
+            return self._step(rows, weights, chance)
         training, first = rows.study.training, 1 + len(self.model.fitted)
-        tallies, change = np.zeros(first), np.zeros(len(weights))
+        flat, ends = np.concatenate(weights), np.cumsum(list(map(len, weights)))[:-1]
+        tallies, change = np.zeros(first), np.zeros(len(flat))
         for _ in range(steps):
-            step = chance.noised(self._step(rows, weights + change, chance.random))
+            step = chance.noised(self._step(rows, np.split(flat + change, ends), chance))
             patients = max(0.0, step[0] / _tally_weight(rows.study))
             patients = patients + DAMPING if rows.study.private else patients
             if patients:
@@ -105,26 +101,24 @@ class Update(Query):
             dict(zip(kinds, changes, strict=True)),
         )
 
-    def _step(self, rows: Rows, weights: Floats, random: np.random.Generator) -> Floats:
+    def _step(self, rows: Rows, weights: Sequence[Floats], chance: Chance) -> Floats:
         """The count, losses and negative gradient sums of one Poisson sample."""
-        study, kinds = rows.study, list(self.model.fitted)
-        sample = np.flatnonzero(random.random(len(rows.of("fit"))) < self.sampling_rate)
-        ends = np.cumsum([network.size for network in self._networks(study)])
-        answer = np.zeros(self.size(study))
-        if len(weights) != ends[-1]:
+        study, kinds, sizes = rows.study, list(self.model.fitted), list(map(len, weights))
+        random = chance.random
+        if sizes != [network.size for network in self._networks(study)]:
             raise ValueError("the weights do not fit the networks")
+        sample = np.flatnonzero(random.random(len(rows.of("fit"))) < self.sampling_rate)
+        answer = np.zeros(1 + len(kinds) + sum(sizes))
         # Under differential privacy an empty sample takes the same path as any other, so that
         # neither an error nor a quick answer gives it away.
-        if not len(sample) and not study.private:
-            return answer
-        with _SMALL_STEP if len(sample) < _SMALL else nullcontext():
-            totals = [
-                _totals(rows, self.model.encoding, kind, own, sample, random)
-                for kind, own in zip(kinds, np.split(weights, ends[:-1]), strict=True)
-            ]
-        losses, gradients = zip(*totals, strict=True)
-        answer[: 1 + len(kinds)] = np.array([len(sample), *losses]) * _tally_weight(study)
-        np.negative(np.concatenate(gradients), out=answer[1 + len(kinds) :])
+        if len(sample) or (study.private and chance.timed):
+            answer[0], end = len(sample), 1 + len(kinds)
+            for place, (kind, own) in enumerate(zip(kinds, weights, strict=True), 1):
+                answer[place], gradient = _totals(
+                    rows, self.model.encoding, kind, own, sample, random
+                )
+                np.negative(gradient, out=answer[end : (end := end + len(own))])
+            answer[: 1 + len(kinds)] *= _tally_weight(study)
         return answer
 
     def _networks(self, study: Study) -> list[Network]:

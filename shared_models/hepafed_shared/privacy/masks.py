@@ -2,9 +2,9 @@
 
 Each pair of sites shares an X25519 secret. For a request, both expand it with AES-256-CTR under
 a key that binds the request's digest; the site whose name sorts first adds the stream and the
-other subtracts it, modulo 2⁶⁴. The digest covers the proposal (and so the run), the sequence
-number, the set of sites and every query with its weights, so the masks of sites that were sent
-anything different do not cancel.
+other subtracts it, modulo the words' range. The digest covers the proposal (and so the run), the
+sequence number, the set of sites, the words' width and every query with its weights, so the masks
+of sites that were sent anything different do not cancel.
 """
 
 import json
@@ -12,21 +12,14 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PublicKey
-from cryptography.hazmat.primitives.ciphers import Cipher, CipherContext, algorithms, modes
 
 from hepafed_shared.arrays import Words
-from hepafed_shared.privacy.keys import SiteSecret, derive
+from hepafed_shared.privacy.keys import SiteSecret, derive, keystream
 from hepafed_shared.study.proposal import Member
 
 _BLOCK = 2**18
-"""Words masked at a time. Few long calls let other threads have the interpreter."""
-_ZEROS = memoryview(bytes(8 * _BLOCK))
-
-
-def keystream(key: bytes) -> CipherContext:
-    """AES-256-CTR from counter 2. That is what GCM encrypts with, and OpenSSL runs GCM on wider
-    instructions, over twice as fast. The tag is never taken."""
-    return Cipher(algorithms.AES256(key), modes.GCM(bytes(12))).encryptor()
+"""The most bytes masked at a time, so that they stay in the processor's cache."""
+_ZEROS = memoryview(bytes(_BLOCK))
 
 
 def _pair_secret(site: str, secret: SiteSecret, peer: Member) -> bytes:
@@ -56,10 +49,9 @@ class Masker:
             for peer in sites
             if peer != self._site
         ]
-        buffer = np.empty(8 * min(_BLOCK, len(words)) + 16, np.uint8).data
-        for start in range(0, len(words), _BLOCK):
-            block = words[start : start + _BLOCK]
-            mask = np.frombuffer(buffer, "<u8", len(block))
+        buffer = np.empty(min(_BLOCK, words.nbytes) + 16, np.uint8).data
+        for block in np.array_split(words, words.nbytes // _BLOCK + 1):
+            mask, zeros = np.frombuffer(buffer, words.dtype, len(block)), _ZEROS[: block.nbytes]
             for apply, stream in streams:
-                stream.update_into(_ZEROS[: block.nbytes], buffer)
+                stream.update_into(zeros, buffer)
                 apply(block, mask, out=block)

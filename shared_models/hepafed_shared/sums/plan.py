@@ -14,9 +14,13 @@ from hepafed_shared.study.proposal import Roles, Sites
 from hepafed_shared.study.schema import Study
 from hepafed_shared.study.settings import FEWEST_SITES
 from hepafed_shared.sums import fixed_point
+from hepafed_shared.sums.fixed_point import Bits
 from hepafed_shared.sums.program import Ask, Program
 from hepafed_shared.sums.query import Query, Sum
 from hepafed_shared.sums.release import Release
+
+SURE = 10
+"""Deviations that a Gaussian value passes with a chance under 10⁻²²."""
 
 
 @dataclass(frozen=True)
@@ -88,6 +92,17 @@ class Plan:
         return Terms(
             size, step, sensitivity * self._site_multiplier(ask.release, len(ask.sites)), False
         )
+
+    def bits(self, asks: Iterable[Ask]) -> Bits:
+        """The narrowest word that is sure to hold each sum."""
+        return 32 if all(self._most_units(ask) < 2**31 for ask in asks) else 64
+
+    def _most_units(self, ask: Ask) -> float:
+        if self.releases[ask.release].local_steps > 1:
+            return math.inf  # The sensitivity then bounds each step, and not the answer.
+        terms, sites = self.terms(ask), len(ask.sites)
+        answers = ask.most_patients * ask.query.sensitivity(self.study)
+        return (answers + SURE * terms.site_noise * math.sqrt(sites)) / terms.step + sites
 
     def _site_multiplier(self, name: str, sites: int) -> float:
         privacy = self.study.privacy

@@ -7,6 +7,7 @@ A program is deterministic given its sums, so replaying a journal resumes it.
         return total.values[0] / total.values[1]
 """
 
+import math
 from collections.abc import Callable, Generator, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeVar
@@ -24,6 +25,8 @@ class Ask:
     release: str
     query: Query
     sites: Sites
+    most_patients: float = math.inf
+    """A bound on the patients behind the sum, where the program has one. It saves bits."""
 
 
 Program = Generator[list[Ask], list[Sum], T]

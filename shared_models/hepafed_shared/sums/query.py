@@ -19,6 +19,8 @@ class Chance:
     random: np.random.Generator
     noised: Callable[[Floats], Floats]
     """Adds one step's noise, for a release of several local steps. Others leave it alone."""
+    timed: bool = True
+    """Whether anyone could time the answer. No one can in a simulation."""
 
 
 class Query(Frozen, ABC):

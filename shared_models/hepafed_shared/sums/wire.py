@@ -10,6 +10,7 @@ from pydantic import Field
 from hepafed_shared.arrays import Frozen, pack
 from hepafed_shared.model.preprocessing import Preprocessing
 from hepafed_shared.study.proposal import Sites
+from hepafed_shared.sums.fixed_point import Bits
 from hepafed_shared.sums.program import Ask
 
 
@@ -27,6 +28,8 @@ class Request(Frozen):
     sequence: int = Field(ge=0, lt=2**31)
     sites: Sites
     queries: tuple[Asked, ...]
+    bits: Bits = 64
+    """Of each word of the answer."""
     pooled: Preprocessing | None = None
     """Sent with a roll call before training, for each site to compare its own data with."""
 
@@ -37,10 +40,18 @@ def request_bytes(
     sites: Sites,
     asks: Sequence[Ask],
     pooled: Preprocessing | None = None,
+    bits: Bits = 64,
 ) -> bytes:
     queries = tuple(Asked(release=ask.release, query=ask.query) for ask in asks)
     return pack(
-        Request(proposal=proposal, sequence=sequence, sites=sites, queries=queries, pooled=pooled)
+        Request(
+            proposal=proposal,
+            sequence=sequence,
+            sites=sites,
+            queries=queries,
+            bits=bits,
+            pooled=pooled,
+        )
     )
 
 
@@ -76,4 +87,4 @@ MEANINGS = {
 class Reply:
     code: Code
     vector: bytes = b""
-    """The masked answers to all of the message's requests, as little-endian 64-bit words."""
+    """The masked answers to all of the message's requests, as little-endian words."""

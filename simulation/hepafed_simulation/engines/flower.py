@@ -7,7 +7,6 @@ from every copy. The patients reach the actors through Ray's object store, not t
 
 from collections.abc import Mapping
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import replace
 from functools import cache
 from typing import Any
 
@@ -21,7 +20,6 @@ from hepafed_server.app import app as server_app
 from hepafed_shared.errors import HepafedError
 from hepafed_shared.flower import handover
 from hepafed_shared.flower.identity import own_run
-from hepafed_shared.privacy.keys import SiteSecret
 from hepafed_simulation.consortium import Consortium
 
 try:
@@ -36,11 +34,9 @@ from hepafed_simulation.engines.runtime import simulation_grid
 def run(consortium: Consortium, job: Job) -> None:
     with cluster(min(cpu_count(), len(consortium.patients))), handover.offered(job) as reference:
         flower_run, context = own_run({handover.JOB: reference})
-        # A secret holds a key object that cannot be pickled, so its bytes travel.
-        secrets = {name: secret.value for name, secret in consortium.secrets.items()}
         shared: dict[str, Any] = {
             handover.SITES: f"{__name__}:{sites.__name__}",
-            "consortium": ray.put((replace(consortium, secrets={}), secrets)),
+            "consortium": ray.put(consortium),
         }
         nodes = [shared | {"site": name} for name in consortium.patients]
         with simulation_grid(client_app, flower_run, nodes) as grid:
@@ -59,6 +55,5 @@ def _site(stored: Any, name: str) -> Site:
 
 @cache
 def _consortium(stored: Any) -> Consortium:
-    parts: tuple[Consortium, dict[str, bytes]] = ray.get(stored)
-    consortium, secrets = parts
-    return replace(consortium, secrets={name: SiteSecret(own) for name, own in secrets.items()})
+    consortium: Consortium = ray.get(stored)
+    return consortium

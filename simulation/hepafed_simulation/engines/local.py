@@ -1,34 +1,39 @@
-"""The default engine: a Flower Grid in this process, whose nodes answer on a pool of threads."""
+"""The default engine: a Flower Grid in this process, whose nodes answer on all of its cores."""
 
 import itertools
-from collections.abc import Iterable, Iterator, Sequence
-from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
-from contextlib import ExitStack
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from functools import partial
 
 from flwr.app import Context, Message, RecordDict
 from joblib import cpu_count
 
 from hepafed_client.app import app as client_app
+from hepafed_client.site import choose_device
 from hepafed_server.app import Job
 from hepafed_server.app import app as server_app
+from hepafed_server.conduct import Completed
 from hepafed_shared.flower import handover
 from hepafed_shared.flower.grid import PlainGrid
 from hepafed_shared.flower.identity import own_run, stamp
 from hepafed_simulation.consortium import Consortium
+from hepafed_simulation.engines import workers
+from hepafed_simulation.engines.workload import shares
+
+Answer = Callable[[Sequence[Message]], Iterator[Message]]
+"""Gives the reply to each message, in any order. A node works only a little ahead of the reader,
+so the replies held at one time do not grow with the number of sites."""
 
 
 class LocalGrid(PlainGrid):
-    """A node works on a message only once its reply is being pulled, and only a few nodes run
-    ahead of the reader. So the replies held at one time do not grow with the number of sites."""
-
-    def __init__(self, nodes: Sequence[Context], pool: ThreadPoolExecutor, ahead: int) -> None:
-        self._nodes = {node.node_id: node for node in nodes}
-        self._pool, self._ahead = pool, ahead
+    def __init__(self, nodes: Iterable[int], answer: Answer) -> None:
+        self._nodes, self._answer = list(nodes), answer
         self._inbox: dict[str, Message] = {}
         self._ids = map(str, itertools.count(1))
 
     def get_node_ids(self) -> Iterable[int]:
-        return list(self._nodes)
+        return self._nodes
 
     def push_messages(self, messages: Iterable[Message]) -> Iterable[str]:
         pushed = {next(self._ids): message for message in messages}
@@ -38,27 +43,40 @@ class LocalGrid(PlainGrid):
         return list(pushed)
 
     def pull_messages(self, message_ids: Iterable[str]) -> Iterator[Message]:
-        due = (self._inbox.pop(id_) for id_ in message_ids if id_ in self._inbox)
-        started = (
-            self._pool.submit(client_app, message, self._nodes[message.metadata.dst_node_id])
-            for message in due
-        )
-        running: set[Future[Message]] = set()
-        while running := running | set(itertools.islice(started, self._ahead - len(running))):
-            done, running = wait(running, return_when=FIRST_COMPLETED)
-            yield from (future.result() for future in done)
+        return self._answer([self._inbox.pop(id_) for id_ in message_ids if id_ in self._inbox])
 
 
 def run(consortium: Consortium, job: Job) -> None:
-    threads = cpu_count()
+    on_cpu = choose_device(consortium.device) == "cpu"  # Sites that share a GPU take turns on it.
+    groups = shares(consortium, cpu_count() if on_cpu else 1, workers.seconds_to_start())
+    completed: list[Completed] = []  # Handed on once the sites have given back their memory.
     with ExitStack() as stack:
-        flower_run, context = own_run({handover.JOB: stack.enter_context(handover.offered(job))})
-        nodes = []
-        for node, name in enumerate(consortium.patients, context.node_id + 1):
-            sites = stack.enter_context(handover.offered({name: consortium.site(name)}))
-            nodes.append(Context(context.run_id, node, {handover.SITES: sites}, RecordDict(), {}))
-        pool = ThreadPoolExecutor(threads, "site")
-        stack.callback(pool.shutdown, cancel_futures=True)
-        grid = LocalGrid(nodes, pool, ahead=2 * threads)
+        offer = handover.offered(replace(job, on_completed=completed.append))
+        flower_run, context = own_run({handover.JOB: stack.enter_context(offer)})
+        nodes = {name: node for node, name in enumerate(consortium.patients, context.node_id + 1)}
+        if len(groups) == 1:
+            answer: Answer = partial(map, stack.enter_context(_hosted(consortium, nodes)))
+        else:
+            own = [{name: consortium.patients[name] for name in group} for group in groups]
+            hosts = [partial(_hosted, replace(consortium, patients=each), nodes) for each in own]
+            places = {nodes[name]: index for index, group in enumerate(groups) for name in group}
+            crew = stack.enter_context(workers.started(hosts))
+            answer = partial(crew.answers, lambda message: places[message.metadata.dst_node_id])
+        grid = LocalGrid(nodes.values(), answer)
         grid.set_run(flower_run)
         server_app(grid, context)
+    job.on_completed(*completed)
+
+
+@contextmanager
+def _hosted(
+    consortium: Consortium, nodes: dict[str, int]
+) -> Iterator[Callable[[Message], Message]]:
+    """The ClientApp, on a node for each site whose patients are at hand."""
+    run_id, contexts = own_run({})[0].run_id, {}
+    with ExitStack() as stack:
+        for name in consortium.patients:
+            sites = stack.enter_context(handover.offered({name: consortium.site(name)}))
+            node = nodes[name]
+            contexts[node] = Context(run_id, node, {handover.SITES: sites}, RecordDict(), {})
+        yield lambda message: client_app(message, contexts[message.metadata.dst_node_id])

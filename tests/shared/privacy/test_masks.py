@@ -5,8 +5,8 @@ import pytest
 from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 from scipy import stats
 
-from hepafed_shared.privacy.keys import SiteSecret
-from hepafed_shared.privacy.masks import Masker, keystream
+from hepafed_shared.privacy.keys import SiteSecret, keystream
+from hepafed_shared.privacy.masks import Masker
 from hepafed_shared.study.proposal import Member
 from hepafed_shared.sums import fixed_point
 from hepafed_shared.tables.patients import MOST_PATIENTS
@@ -20,14 +20,19 @@ def maskers(count):
     return {name: Masker(name, own, roster) for name, own in secrets.items()}
 
 
-@pytest.mark.parametrize(("sites", "length"), [(3, 40_001), (11, 1), (30, 500), (300, 20)])
-def test_the_masked_sum_is_exactly_the_plain_sum(sites, length):
-    plain = np.random.default_rng(sites).integers(-(2**52), 2**52, (sites, length))
-    masked, everyone = plain.copy().view(np.uint64), maskers(sites)
+@pytest.mark.parametrize("bits", [32, 64])
+@pytest.mark.parametrize(
+    ("sites", "length"), [(3, 140_001), (3, 2**16), (11, 1), (30, 500), (300, 20)]
+)
+def test_the_masked_sum_is_exactly_the_plain_sum(sites, length, bits):
+    most, word = 2 ** (bits - 12), fixed_point.word(bits)
+    plain = np.random.default_rng(sites).integers(-most, most, (sites, length))
+    masked, everyone = plain.astype(word), maskers(sites)
     for words, masker in zip(masked, everyone.values(), strict=True):
         masker.mask(words, everyone, DIGEST)
-    assert not (masked.view(np.int64) == plain).any()
-    assert masked.sum(0).view(np.int64).tolist() == [sum(column) for column in plain.T.tolist()]
+    assert not (masked == plain.astype(word)).any()
+    total = fixed_point.widened(masked.sum(0, word)).view(np.int64)
+    assert total.tolist() == [sum(column) for column in plain.T.tolist()]
 
 
 def test_a_masked_answer_looks_uniform_and_another_request_has_another_mask():

@@ -1,58 +1,143 @@
+import logging
+import multiprocessing
+import os
 import random
+import signal
+import subprocess
+import sys
 import time
-from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from itertools import pairwise
 
+import psutil
 import pytest
-from flwr.app import Context, RecordDict
 
-from hepafed_client.site import Site
+from hepafed_client.site import log
+from hepafed_server.grid_link import GridLink
 from hepafed_shared.errors import HepafedError
-from hepafed_shared.flower import handover, messages
+from hepafed_shared.flower import messages
 from hepafed_shared.flower.identity import own_run
 from hepafed_shared.sums.wire import Code, Reply
-from hepafed_simulation.engines import local
+from hepafed_simulation.engines import local, workers
+from hepafed_simulation.engines.workload import shares
 from hepafed_simulation.simulate import assemble, rehearse
 from tests.support.direct import run_study
 from tests.support.simulation import QUICK, saved, weights
 
 
-def test_the_order_of_replies_changes_nothing(tmp_path, monkeypatch):
-    consortium = assemble(*saved(tmp_path))
+@pytest.fixture
+def forking(monkeypatch):
+    """Three workers, however small the study."""
+    monkeypatch.setattr(local, "cpu_count", lambda: 3)
+    monkeypatch.setattr(workers, "seconds_to_start", lambda: 0)
+    monkeypatch.setattr(workers, "_may_fork", lambda: True)
+    yield
+    assert not multiprocessing.active_children()
+
+
+@pytest.mark.parametrize("settings", [[], ["privacy.epsilon=3", "training.sampling_rate=0.02"]])
+def test_workers_and_the_order_of_their_replies_change_nothing(
+    tmp_path, monkeypatch, forking, settings
+):
+    consortium = assemble(*saved(tmp_path), settings)
     direct = run_study(consortium.proposal.study, consortium.patients)
-    reply, order, chance = Site.reply, [], random.Random(0)
+    answer, receive, order, parent = local.client_app, GridLink._receive, [], os.getpid()
 
-    def late(site, message):
-        time.sleep(chance.random() / 50)
-        order.append(site.name)
-        return reply(site, message)
+    def late(message, context):
+        assert os.getpid() != parent
+        time.sleep(random.SystemRandom().random() / 50)
+        return answer(message, context)
 
-    monkeypatch.setattr(Site, "reply", late)
-    monkeypatch.setattr(local, "cpu_count", lambda: 4)
+    def watched(link, exchange):
+        for site, reply in receive(link, exchange):
+            order.append(site)
+            yield site, reply
+
+    monkeypatch.setattr(local, "client_app", late)
+    monkeypatch.setattr(GridLink, "_receive", watched)
     shuffled = rehearse(consortium)
     assert {"ba", "cb"} <= {a + b for a, b in pairwise(order)}
     assert weights(shuffled) == weights(direct)
     assert shuffled.results == direct.results
 
 
-def test_only_a_few_nodes_run_ahead_of_the_reader():
-    answered = []
+UNGUARDED = """
+import sys, threading, time
+from hepafed_simulation.engines import local, workers
+from hepafed_simulation.simulate import assemble, rehearse
+from tests.support.simulation import QUICK, weights
+print("began", flush=True)
+consortium = assemble(*sys.argv[1:3], QUICK)
+alone = rehearse(consortium)
+local.cpu_count, workers.seconds_to_start = lambda: 2, lambda: 0
+if sys.argv[3] == "threaded":
+    threading.Thread(target=time.sleep, args=[600], daemon=True).start()
+print(workers._may_fork(), flush=True)
+def wait(progress):
+    if progress.stage == "training":
+        print("training", flush=True)
+        sys.stdin.readline()
+print(weights(rehearse(consortium, on_progress=wait)) == weights(alone))
+"""
 
-    class Counted:
-        def reply(self, message):
-            answered.append(message)
-            return Reply(Code.OK, message[0])
+
+def script(folder, mode):
+    (folder / "script.py").write_text(UNGUARDED)
+    command = [sys.executable, folder / "script.py", *saved(folder), mode]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    return psutil.Popen(command, text=True, env=os.environ | {"PYTHONPATH": "."}, **pipes)
+
+
+def test_beside_another_thread_workers_are_spawned_and_the_script_runs_once(tmp_path):
+    with script(tmp_path, "threaded") as run:
+        lines = run.communicate(timeout=200)[0].split()
+    assert [line for line in lines if line != "training"] == ["began", "False", "True"]
+
+
+def test_workers_end_when_the_simulation_is_killed(tmp_path):
+    with script(tmp_path, "alone") as run:
+        assert [run.stdout.readline().strip() for _ in range(3)] == ["began", "True", "training"]
+        children = run.children()
+        run.kill()
+    _, alive = psutil.wait_procs(children, timeout=20, callback=None)
+    assert len(children) == 2
+    assert all(child.status() == psutil.STATUS_ZOMBIE for child in alive)
+
+
+def test_a_worker_that_dies_ends_the_run(tmp_path, forking):
+    def kill(progress):
+        if progress.stage == "training":
+            os.kill(multiprocessing.active_children()[0].pid, signal.SIGKILL)
+
+    with pytest.raises(HepafedError, match="run out of memory"):
+        rehearse(assemble(*saved(tmp_path), QUICK), on_progress=kill)
+
+
+def test_a_worker_stays_a_reply_ahead_of_the_reader_and_its_log_arrives(forking, caplog):
+    answered = multiprocessing.Value("i", 0)
+
+    def answer(message):
+        answered.value += 1
+        log.warning("node %d", message.metadata.dst_node_id)
+        return messages.answering({0: Reply(Code.OK, bytes(2**21))}, message)
 
     own_run({})
-    with handover.offered({"site": Counted()}) as sites, ThreadPoolExecutor(2) as pool:
-        nodes = [Context(1, node, {handover.SITES: sites}, RecordDict(), {}) for node in range(200)]
-        grid = local.LocalGrid(nodes, pool, ahead=4)
-        ids = grid.push_messages(messages.asking({0: [bytes([n])]}, n) for n in range(200))
-        for read, message in enumerate(grid.pull_messages(ids)):
-            assert len(answered) - read <= 4
-            sent = ids.index(message.metadata.reply_to_message_id)
-            assert messages.reply_in(message, 0).vector == bytes([sent])
-    assert len(answered) == 200
+    with workers.started([lambda: nullcontext(answer)]) as crew, caplog.at_level(logging.WARNING):
+        replies = crew.answers(lambda _: 0, [messages.greeting(node) for node in range(2, 22)])
+        for read, _ in enumerate(replies, 1):
+            time.sleep(0.01)
+            assert answered.value - read <= 1
+    assert caplog.messages == [f"node {node}" for node in range(2, 22)]
+
+
+def test_sites_are_shared_out_evenly_and_only_where_it_pays(tmp_path):
+    consortium = assemble(*saved(tmp_path), ["training.rounds=100"])
+    names = sorted(consortium.patients)
+    groups = shares(consortium, 2, 0)
+    assert sorted(name for group in groups for name in group) == names
+    assert all(set(group) & set(consortium.proposal.roles.training) for group in groups)
+    assert len(groups) == 2 and len(shares(consortium, 64, 0)) == len(names)
+    assert len(shares(consortium, 2, 60)) == len(shares(consortium, 1, 0)) == 1
 
 
 def test_a_node_that_fails_ends_the_run(tmp_path, monkeypatch):

@@ -1,0 +1,30 @@
+"""Shares a simulation's sites out among the cores, by a rough guess at each one's work."""
+
+from hepafed_simulation.consortium import Consortium
+
+_ANSWER, _MASK, _PATIENT = 4e-3, 5e-5, 1e-4
+"""About the seconds that a site spends on a round, on each other site and on a sampled patient."""
+_MOST_WORKERS = 16
+
+
+def shares(consortium: Consortium, cores: int, seconds_to_start: float) -> list[list[str]]:
+    """The sites of each worker. There is only one where more would not repay their start."""
+    study, roles = consortium.proposal.study, consortium.proposal.roles
+    training = study.training
+    sizes = {name: int(patients.included.sum()) for name, patients in consortium.patients.items()}
+    trained = sum(sizes[name] for name in roles.training)
+    rate = training.local_epochs or training.sampling_rate or training.batch_size / (trained + 1)
+    rounds = training.rounds * len(roles.training_sets)
+    work = {
+        name: (_ANSWER + _MASK * len(sizes) + _PATIENT * min(rate, 1) * size)
+        * (1 if name in roles.held_out else rounds)
+        for name, size in sizes.items()
+    }
+    count = min(cores, len(sizes), _MOST_WORKERS)
+    groups: list[list[str]] = [[] for _ in range(count)]
+    loads = [0.0] * count
+    for name in sorted(work, key=work.__getitem__, reverse=True):
+        lightest = loads.index(min(loads))
+        groups[lightest].append(name)
+        loads[lightest] += work[name]
+    return groups if max(loads) + seconds_to_start < sum(loads) else [list(sizes)]
