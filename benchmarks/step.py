@@ -2,8 +2,9 @@
 
 Usage, from the checkout: python -m benchmarks.step [ai-avb] [graph] [--device cuda]
 
-Both sides take a batch's gradient; with DP they also clip each patient's and add noise, ours from
-its cryptographic generator. Each figure is the median of the fastest of five interleaved series.
+Both sides take a batch's gradient and an optimizer's step; with DP they also clip each patient's
+gradient and add noise, ours from its cryptographic generator. Each figure is the median of the
+fastest of five interleaved series.
 """
 
 import argparse
@@ -20,6 +21,7 @@ import torch
 from benchmarks.stock import step as stock
 from benchmarks.stock.network import StockAiAvb
 from benchmarks.stock_graph import StockGraph
+from hepafed_server.programs.learner import Learner
 from hepafed_server.programs.training import fit
 from hepafed_shared.networks.gradients import Bounds, gradient_sum
 from hepafed_shared.privacy.keys import SiteSecret
@@ -57,9 +59,11 @@ def measure(kind: str, device: str) -> None:
     random, noise = SiteSecret(bytes(32)).generator("benchmark", b""), Noise(bytes(32))
     print(f"{kind}, {network.size:,} parameters")
 
-    def ours(x: torch.Tensor, y: torch.Tensor, bounds: Bounds | None) -> np.ndarray:
+    learner = Learner(network, model.fitted[kind].weights, len(features))
+
+    def ours(x: torch.Tensor, y: torch.Tensor, bounds: Bounds | None) -> None:
         total = gradient_sum(network, weights, x, y, random, bounds)[0].cpu().numpy()
-        return total + noise.draw(len(total), 1) if bounds else total
+        learner.step(0, total + noise.draw(len(total), 1) if bounds else total)
 
     def theirs() -> torch.nn.Module:
         if kind == "graph":

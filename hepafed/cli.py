@@ -1,5 +1,7 @@
 """The `hepafed` command."""
 
+import atexit
+import gc
 import sys
 
 import typer
@@ -27,6 +29,9 @@ for family in (preparing, simulating, sweeping, comparing, ablating, scoring, co
 
 
 def main() -> None:
+    # Torch and pandas make a million lasting objects, and each walk through them takes 0.2 s.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     try:
         app()
     except HepafedError as error:

@@ -60,6 +60,10 @@ class Fitted(Frozen):
             raise ValueError("the weights must be one flat vector")
         return weights
 
+    @cached_property
+    def weights_digest(self) -> tuple[str, bytes]:
+        return self.weights.dtype.str, hashlib.sha256(self.weights.tobytes()).digest()
+
     def calibrated(self, logits: Floats) -> Floats:
         slopes = np.array([head.slope for head in self.heads])
         with np.errstate(all="ignore"):

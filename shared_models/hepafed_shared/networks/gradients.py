@@ -5,6 +5,8 @@ Patients go through in chunks, which are padded to a few sizes. Each size's step
 
 import math
 import threading
+from collections.abc import Hashable
+from dataclasses import dataclass, field, replace
 from functools import lru_cache, partial
 from typing import NamedTuple
 
@@ -25,16 +27,18 @@ class Bounds(NamedTuple):
     deep: float
 
 
-class _Shape(NamedTuple):
+@dataclass(frozen=True)
+class _Shape:
     """All that a recorded step depends on."""
 
-    network: Network
+    network: Network = field(compare=False)
+    design: Hashable
     bounds: Bounds | None
     rows: int
     columns: int
     dtype: torch.dtype
     device: torch.device
-    thread: int
+    thread: int = field(default_factory=threading.get_ident)
     wary: bool = False
 
 
@@ -55,7 +59,7 @@ def gradient_sum(
     total, losses = None, []
     for x, y in zip(torch.split(features, chunk), torch.split(labels, chunk), strict=True):
         rows = _rows(network, len(x))
-        shape = _Shape(network, bounds, rows, x.shape[1], x.dtype, x.device, threading.get_ident())
+        shape = _Shape(network, network.design, bounds, rows, x.shape[1], x.dtype, x.device)
         step, dropped = _recorded(shape)
         raw = random.bit_generator.random_raw((len(x), -(-dropped // 4)))
         draws = torch.from_numpy(raw.view(np.int16)[:, :dropped])
@@ -63,7 +67,7 @@ def gradient_sum(
         gradient, each = step(*inputs)
         # A chunk's one wait for the device. A meta tensor has no value to wait for.
         if bounds and not gradient.is_meta and not math.isfinite(gradient.sum()):
-            gradient, each = _recorded(shape._replace(wary=True))[0](*inputs)
+            gradient, each = _recorded(replace(shape, wary=True))[0](*inputs)
         total = gradient if total is None else total.double().add_(gradient)
         losses.append(each[: len(x)])
     assert total is not None  # No patients are one empty chunk.

@@ -1,6 +1,7 @@
 """What a network must provide. To add one, subclass this and name it in `registry`."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Hashable
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
@@ -52,6 +53,8 @@ class Network(ABC):
         self.width = encoding.preprocessing.width
         self.heads = len(study.predicted)
         self.layers: list[Dense] = []
+        self.design: Hashable = self
+        """Networks of equal design compute the same, and so share their recorded steps."""
 
     def dense(
         self,

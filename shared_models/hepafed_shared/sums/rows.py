@@ -1,13 +1,12 @@
 """A site's patients as queries see them: screened, split into cohorts, and scored."""
 
-import hashlib
 from collections.abc import Callable, Hashable
 from typing import Any, Literal, TypeVar
 
 import numpy as np
 import torch
 
-from hepafed_shared.arrays import Bools, Floats, pack
+from hepafed_shared.arrays import Bools, Floats
 from hepafed_shared.clinical.eligibility import ELIGIBLE, first_failed
 from hepafed_shared.model.risk_model import Encoding, RiskModel
 from hepafed_shared.networks.network import Network
@@ -82,11 +81,12 @@ class Rows:
 
         def compute() -> Floats:
             network, features, _ = self.tensors(model.encoding, kind, cohort)
-            logits = network.evaluate(fitted.weights, features, steady=self.study.private)
-            return fitted.calibrated(logits.cpu().numpy())
+            return (
+                network.evaluate(fitted.weights, features, steady=self.study.private).cpu().numpy()
+            )
 
-        digest = hashlib.sha256(pack(fitted)).digest()
-        return self._cached((model.encoding.digest, digest, kind, cohort), compute)
+        key = model.encoding.digest, fitted.weights_digest, kind, cohort
+        return fitted.calibrated(self._cached(key, compute))
 
     def _cached(self, key: Hashable, compute: Callable[[], T]) -> T:
         value: T = self._cache.pop(key) if key in self._cache else compute()

@@ -3,7 +3,9 @@
 from hepafed_simulation.consortium import Consortium
 
 _ANSWER, _MASK, _PATIENT = 4e-3, 5e-5, 1e-4
-"""About the seconds that a site spends on a round, on each other site and on a sampled patient."""
+"""About the seconds that a site spends on a round, on each other site and on a patient."""
+_OTHER_WORK = 10
+"""The statistics cost about this many rounds without patients, and a step on every patient."""
 _MOST_WORKERS = 16
 
 
@@ -13,13 +15,12 @@ def shares(consortium: Consortium, cores: int, seconds_to_start: float) -> list[
     training = study.training
     sizes = {name: int(patients.included.sum()) for name, patients in consortium.patients.items()}
     trained = sum(sizes[name] for name in roles.training)
-    rate = training.local_epochs or training.sampling_rate or training.batch_size / (trained + 1)
-    rounds = training.rounds * len(roles.training_sets)
-    work = {
-        name: (_ANSWER + _MASK * len(sizes) + _PATIENT * min(rate, 1) * size)
-        * (1 if name in roles.held_out else rounds)
-        for name, size in sizes.items()
-    }
+    rate = training.sampling_rate or min(1, training.batch_size / (trained + 1))
+    rate = max(rate, training.local_epochs)
+    work, idle = {}, _ANSWER + _MASK * len(sizes)
+    for name, size in sizes.items():
+        rounds = training.rounds * sum(name in sites for sites in roles.training_sets)
+        work[name] = (rounds + _OTHER_WORK) * idle + (rounds * rate + 1) * size * _PATIENT
     count = min(cores, len(sizes), _MOST_WORKERS)
     groups: list[list[str]] = [[] for _ in range(count)]
     loads = [0.0] * count
