@@ -40,29 +40,25 @@ def write_sums(layers: Sequence[Taped]) -> None:
         torch.sum(g.flatten(0, 1), 0, out=bias)
 
 
-def write_clipped_sums(layers: Sequence[Taped], bound: float, *, wary: bool) -> None:
-    """A patient whose gradient is not finite spoils the sums, or if `wary` counts as zero."""
+def write_clipped_sums(layers: Sequence[Taped], bound: float) -> None:
+    """A patient whose gradient is not finite counts as zero. No branch or wait depends on it."""
     wide = [layer for layer in layers if layer.wide]
     own_biases, matrices, norms = [], [], []
     for layer in layers:  # A layer at a time, while its values are in the processor's cache.
         own_biases.append(layer.g.sum(1) if layer.g.shape[1] > 1 else layer.g[:, 0])
         if not layer.wide:
-            matrices.append((each := torch.bmm(layer.x.mT, layer.g).flatten(1), layer.matrix))
-            norms.append(_norms(each))
+            norms.append(_norms(each := torch.bmm(layer.x.mT, layer.g).flatten(1)))
+            matrices.append((each.nan_to_num_(), layer.matrix))
     biases = torch.cat(own_biases, 1)
     squares = [_squared([*norms, _norms(biases)]), *(_ghost_squares(wide) if wide else ())]
     scale = (bound / torch.cat(squares, 1).sum(1).mul_(1 + _ROUNDING).sqrt_()).clamp_(max=1)
-
-    def finite(values: Tensor) -> Tensor:
-        return values.nan_to_num(0, 0, 0) if wary else values
-
-    scale = finite(scale)
+    scale.nan_to_num_(0)  # The values are made finite too, since zero times NaN is NaN.
     for each, matrix in reversed(matrices):
-        torch.mm(scale[None], finite(each), out=matrix.view(1, -1))
+        torch.mm(scale[None], each, out=matrix.view(1, -1))
     for x, g, matrix, _ in wide:
-        scaled = finite(g) * scale[:, None, None]
-        torch.mm(finite(x).flatten(0, 1).T, scaled.flatten(0, 1), out=matrix)
-    sums, outs = torch.mm(scale[None], finite(biases))[0], [layer.bias for layer in layers]
+        scaled = (g * scale[:, None, None]).nan_to_num_(0)
+        torch.mm(x.nan_to_num().flatten(0, 1).T, scaled.flatten(0, 1), out=matrix)
+    sums, outs = torch.mm(scale[None], biases.nan_to_num_())[0], [layer.bias for layer in layers]
     torch.split_with_sizes_copy(sums, [len(out) for out in outs], out=outs)
 
 

@@ -3,10 +3,9 @@
 Patients go through in chunks, which are padded to a few sizes. Each size's step is recorded once.
 """
 
-import math
 import threading
 from collections.abc import Hashable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import lru_cache, partial
 from typing import NamedTuple
 
@@ -39,7 +38,6 @@ class _Shape:
     dtype: torch.dtype
     device: torch.device
     thread: int = field(default_factory=threading.get_ident)
-    wary: bool = False
 
 
 def gradient_sum(
@@ -63,11 +61,8 @@ def gradient_sum(
         step, dropped = _recorded(shape)
         raw = random.bit_generator.random_raw((len(x), -(-dropped // 4)))
         draws = torch.from_numpy(raw.view(np.int16)[:, :dropped])
-        inputs = weights, padded(x, rows), padded(y, rows, torch.nan), padded(draws, rows)
-        gradient, each = step(*inputs)
-        # A chunk's one wait for the device. A meta tensor has no value to wait for.
-        if bounds and not gradient.is_meta and not math.isfinite(gradient.sum()):
-            gradient, each = _recorded(replace(shape, wary=True))[0](*inputs)
+        known = padded(y, rows, torch.nan)
+        gradient, each = step(weights, _filled(x, rows), known, padded(draws, rows))
         total = gradient if total is None else total.double().add_(gradient)
         losses.append(each[: len(x)])
     assert total is not None  # No patients are one empty chunk.
@@ -80,15 +75,34 @@ def _rows(network: Network, patients: int) -> int:
     return unit * max(1, -(-patients // unit))
 
 
-@lru_cache(512)
+def _filled(features: Tensor, rows: int) -> Tensor:
+    """With copies of a patient, since a network need not be finite on a row of zeros."""
+    if 0 < len(features) < rows:
+        return torch.cat([features, features[:1].expand(rows - len(features), -1)])
+    return padded(features, rows)
+
+
+@lru_cache(1024)
 def _recorded(shape: _Shape) -> tuple[Replay, int]:
-    """The step, recorded on no real patient, and how many draws dropout takes for each."""
-    network, zeros = shape.network, partial(torch.zeros, dtype=shape.dtype, device=shape.device)
-    weights, features = zeros(network.size), zeros(shape.rows, shape.columns)
-    network.logits(trial := Pass(network.layers, weights), features)
-    labels = zeros(shape.rows, network.heads)
-    draws = zeros(shape.rows, trial.dropped, dtype=torch.int16)
-    return Replay(partial(_step, shape), weights, features, labels, draws), trial.dropped
+    """The step, and how many draws dropout takes for each patient. It is recorded and checked on
+    fixed, made-up inputs, so no failure depends on the rows."""
+    network, random = shape.network, torch.Generator().manual_seed(0)
+
+    def made_up(*size: int) -> Tensor:
+        return torch.rand(size, generator=random, dtype=shape.dtype).to(shape.device)
+
+    weights = (made_up(network.size) - 0.5) / 4
+    for patients in (2, 3):  # One size could pass by chance.
+        network.logits(trial := Pass(network.layers, weights), made_up(patients, shape.columns))
+        if trial.lengths != {patients}:
+            raise ValueError("patients must be the first dimension for each layer and dropout")
+
+    def inputs(scale: float) -> list[Tensor]:
+        features, labels = made_up(shape.rows, shape.columns), made_up(shape.rows, network.heads)
+        draws = (made_up(shape.rows, trial.dropped) * 2**15).short()
+        return [weights * scale, features, labels, draws]
+
+    return Replay(partial(_step, shape), inputs(1), inputs(0.5)), trial.dropped
 
 
 def _step(
@@ -114,7 +128,7 @@ def _step(
             paths.setdefault(layer.path, []).append(Taped(x, g, *sums.parameters(layer)))
         for path, layers in paths.items():
             if shape.bounds:
-                write_clipped_sums(layers, getattr(shape.bounds, path), wary=shape.wary)
+                write_clipped_sums(layers, getattr(shape.bounds, path))
             else:
                 write_sums(layers)
-    return total, losses
+    return total, losses.detach()

@@ -45,6 +45,8 @@ class Pass:
         self._masks: dict[float, Tensor] = {}
         self.dropped = 0
         """How many of a patient's values dropout has met, or would have in training."""
+        self.lengths: set[int] = set()
+        """The first dimension of what each layer and dropout was given."""
         self.tape: list[tuple[Dense, Tensor, Tensor]] = []
 
     def __call__(self, layer: Dense, x: Tensor) -> Tensor:
@@ -52,6 +54,7 @@ class Pass:
 
         Use each layer once a pass, and do not change its output in place.
         """
+        self.lengths.add(len(x))
         matrix, bias = self.parameters(layer)
         y = functional.linear(x, matrix.T, bias)
         if self._draws is not None:
@@ -63,6 +66,7 @@ class Pass:
         return matrix.view(layer.inputs, layer.outputs), bias
 
     def dropout(self, x: Tensor, rate: float) -> Tensor:
+        self.lengths.add(len(x))
         start, self.dropped = self.dropped, self.dropped + x.shape[1:].numel() * bool(rate)
         if self._draws is None or not rate:
             return x

@@ -39,6 +39,8 @@ _DIRECT: dict[object, Callable[..., object]] = {
     aten.mm.default: torch.mm,
     aten.mm.out: torch.mm,
     aten.mul.Tensor: torch.mul,
+    aten.nan_to_num.default: torch.nan_to_num,
+    aten.nan_to_num_.default: Tensor.nan_to_num_,
     aten.new_zeros.default: lambda *_, out, **__: out.zero_(),
     aten.relu.default: partial(torch.clamp_min, min=0),
     aten.stack.default: torch.stack,
@@ -53,8 +55,13 @@ result is copied to its place."""
 
 
 class Replay:
-    def __init__(self, function: Callable[..., Sequence[Tensor]], *inputs: Tensor) -> None:
-        """Runs `function` once on `inputs`. The recording is for the calling thread alone."""
+    def __init__(
+        self,
+        function: Callable[..., Sequence[Tensor]],
+        inputs: Sequence[Tensor],
+        others: Sequence[Tensor],
+    ) -> None:
+        """Records `function` on `inputs`, for this thread alone, and checks it on `others`."""
         with _KeepingValues(), _Recorder(inputs) as recorder:
             outputs = function(*inputs)
         given, taken = list(map(Place.of, inputs)), list(map(Place.of, outputs))
@@ -64,6 +71,9 @@ class Replay:
             self._inputs, self._outputs = list(map(tensor, given)), list(map(tensor, taken))
             self._kernels = [call.kernel(tensor) for call in recorder.calls]
         self._buffers = workspace.buffers
+        for ours, true in zip(self(*others), function(*others), strict=True):
+            if not true.is_meta and (ours - true).norm() > 1e-3 * true.norm():
+                raise ValueError("a pass may not be random, or use what a recording cannot follow")
 
     def __call__(self, *inputs: Tensor) -> list[Tensor]:
         with torch.inference_mode():

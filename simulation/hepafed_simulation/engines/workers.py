@@ -18,6 +18,7 @@ from multiprocessing.connection import Connection, wait
 from types import SimpleNamespace
 from typing import Any, cast
 
+import torch
 from flwr.app import Message
 from joblib.externals.loky.backend import get_context
 
@@ -28,14 +29,16 @@ Host = Callable[[], AbstractContextManager[Callable[[Message], Message]]]
 
 
 def seconds_to_start() -> float:
-    if multiprocessing.current_process().daemon:
-        return float("inf")  # It may have no children.
+    if multiprocessing.parent_process():
+        return float("inf")  # This is itself a worker, among others that have the other cores.
     return 0.5 if _may_fork() else 5.0
 
 
 def _may_fork() -> bool:
-    """A fork starts at once and shares memory, but would keep any lock that another thread held."""
-    return sys.platform == "linux" and threading.active_count() == 1
+    """A fork starts at once and shares memory, but would keep any lock that another thread held.
+    Beside a GPU, torch's backward pass has threads of its own."""
+    alone = threading.active_count() == 1 and not torch.accelerator.is_available()
+    return sys.platform == "linux" and alone
 
 
 class Crew:
@@ -57,6 +60,8 @@ class Crew:
                     sent = connection.recv()
                     if isinstance(sent, logging.LogRecord):
                         log.handle(sent)
+                    elif isinstance(sent, HepafedError):
+                        raise sent
                     else:
                         due[connection].pop()
                         yield sent
@@ -95,7 +100,13 @@ def _serve(host: Host, connection: Connection, inherited: Sequence[Connection]) 
     gc.freeze()  # A collection would copy every page that is shared with the parent.
     log.handlers = [QueueHandler(cast(Any, SimpleNamespace(put_nowait=connection.send)))]
     log.propagate = False
-    with host() as answer, suppress(EOFError, ConnectionError):
+    with ExitStack() as stack, suppress(EOFError, ConnectionError):
+        try:
+            answer = stack.enter_context(host())
+        except HepafedError as error:
+            connection.recv()
+            connection.send(HepafedError(str(error)))
+            return
         while True:
             for message in connection.recv():
                 connection.send(answer(message))

@@ -70,7 +70,10 @@ def test_a_private_study_on_the_gpu_repeats_to_the_bit(preset):
     "device", ["cpu", pytest.param("cuda", marks=[pytest.mark.cuda, needs_cuda])]
 )
 def test_no_bit_of_a_clipped_gradient_depends_on_the_patients_place(preset, device):
-    """The others have no labels, so they add exactly zero. Crafted weights could magnify a bit."""
+    """Crafted weights could magnify a bit. The others have no labels, so they add exactly zero.
+
+    At a few other places a blocked sum splits the patient's positions. Nothing magnifies that.
+    """
     model, random = trained(consortium := preset("model.dropout=0")), np.random.default_rng(0)
     rows = pooled.pool(consortium.proposal.study, consortium.patients, device)
     for kind, fitted in model.fitted.items():

@@ -1,3 +1,6 @@
+import copy
+from functools import partial
+
 import numpy as np
 import pytest
 import torch
@@ -111,6 +114,28 @@ def test_no_bit_of_a_private_score_depends_on_the_other_patients(kind):
         x = features[:1].repeat(count, 1)
         logits |= {tuple(row) for row in network.evaluate(weights.numpy(), x, steady=True).tolist()}
     assert len(logits) == 1
+
+
+def with_logits(logits):
+    network, weights, features, labels = prepared("logistic")
+    network = copy.copy(network)
+    network.design, network.rows, network.logits = object(), 4, partial(logits, network.linear)
+    return network, weights, features[:3], labels[:3]
+
+
+@pytest.mark.parametrize("positions", [2, 3, 4])
+def test_a_layer_whose_patients_are_not_first_is_refused(positions):
+    """One patient's gradient would be clipped as several patients'."""
+    case = with_logits(lambda layer, run, x: run(layer, x.expand(positions, -1, -1)).sum(0))
+    with pytest.raises(ValueError, match="patients must be the first dimension"):
+        gradient_sum(*case, np.random.default_rng(), Bounds(1, 1))
+
+
+@pytest.mark.filterwarnings("ignore:Full backward hook")
+def test_padding_does_not_spoil_a_network_that_divides_by_its_input():
+    case = with_logits(lambda layer, run, x: run(layer, x / x.norm(dim=1, keepdim=True)))
+    total, _ = gradient_sum(*case, np.random.default_rng())
+    torch.testing.assert_close(total, opacus_gradients(*case).sum(0))
 
 
 def test_an_empty_batch_has_a_gradient_of_zero():

@@ -36,14 +36,14 @@ def test_any_program_and_its_gradient_replay_to_the_bit(program):
         total = (values[-1] * values[0]).sum()
         return values[len(values) // 2], values[-1], *torch.autograd.grad(total, values[0])
 
-    replay, generator = Replay(function, *torch.zeros(2, 6, 6)), torch.Generator().manual_seed(0)
-    inputs = torch.randn(2, 2, 6, 6, generator=generator)
+    replay = Replay(function, *[[torch.zeros(6, 6), torch.zeros(6, 6)]] * 2)
+    inputs = torch.randn(2, 2, 6, 6, generator=torch.Generator().manual_seed(0))
     for each, replayed in zip(inputs, [replay(*each) for each in inputs], strict=True):
         torch.testing.assert_close(replayed, list(function(*each)), atol=0, rtol=0)
 
 
 def changes_a_constant(x):
-    return torch.tensor([1.0, 2.0]).add_(x)
+    return torch.tensor([1.0, 2, 3, 4]).add_(x)
 
 
 @pytest.mark.parametrize(
@@ -56,17 +56,20 @@ def changes_a_constant(x):
         lambda x: torch.from_numpy(np.exp(x.numpy())),
         lambda x: torch.as_tensor(np.asarray(x) + 1),
         changes_a_constant,
+        lambda x: torch.tensor([x.sum()]),
+        lambda x: torch.fft.irfft(torch.fft.rfft(x).conj() * torch.fft.rfft(x * x)),
+        lambda x: x + torch.rand(4),
     ],
 )
 def test_a_function_that_would_replay_wrongly_is_refused(function):
     with pytest.raises(ValueError, match="a pass may"):
-        Replay(lambda x: [function(x)], torch.zeros(2))
+        Replay(lambda x: [function(x)], [torch.zeros(4)], [torch.tensor([1.0, 2, 5, 3])])
 
 
 def test_threads_do_not_share_their_memory():
     def right(seed):
         x = torch.randn(200, 200, generator=torch.Generator().manual_seed(seed))
-        replay = Replay(lambda x: [(x + 1).relu() * x + x], torch.zeros_like(x))
+        replay = Replay(lambda x: [(x + 1).relu() * x + x], [x * 0], [x])
         return all(replay(x)[0].equal((x + 1).relu() * x + x) for _ in range(200))
 
     with ThreadPoolExecutor(3) as pool:

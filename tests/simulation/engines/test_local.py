@@ -11,7 +11,10 @@ from itertools import pairwise
 
 import psutil
 import pytest
+import torch
+from joblib.externals.loky import ProcessPoolExecutor
 
+from hepafed_client.policy import Policy
 from hepafed_client.site import log
 from hepafed_server.grid_link import GridLink
 from hepafed_shared.errors import HepafedError
@@ -28,6 +31,8 @@ from tests.support.simulation import QUICK, saved, weights
 @pytest.fixture
 def forking(monkeypatch):
     """Three workers, however small the study."""
+    if sys.platform != "linux" or torch.accelerator.is_available():
+        pytest.skip("workers are forked only on Linux, without a GPU")
     monkeypatch.setattr(local, "cpu_count", lambda: 3)
     monkeypatch.setattr(workers, "seconds_to_start", lambda: 0)
     monkeypatch.setattr(workers, "_may_fork", lambda: True)
@@ -67,7 +72,7 @@ from hepafed_simulation.engines import local, workers
 from hepafed_simulation.simulate import assemble, rehearse
 from tests.support.simulation import QUICK, weights
 print("began", flush=True)
-consortium = assemble(*sys.argv[1:3], QUICK)
+consortium = assemble(*sys.argv[1:3], QUICK, "cpu")
 alone = rehearse(consortium)
 local.cpu_count, workers.seconds_to_start = lambda: 2, lambda: 0
 if sys.argv[3] == "threaded":
@@ -94,6 +99,7 @@ def test_beside_another_thread_workers_are_spawned_and_the_script_runs_once(tmp_
     assert [line for line in lines if line != "training"] == ["began", "False", "True"]
 
 
+@pytest.mark.skipif(torch.accelerator.is_available(), reason="beside a GPU nothing is forked")
 def test_workers_end_when_the_simulation_is_killed(tmp_path):
     with script(tmp_path, "alone") as run:
         assert [run.stdout.readline().strip() for _ in range(3)] == ["began", "True", "training"]
@@ -111,6 +117,17 @@ def test_a_worker_that_dies_ends_the_run(tmp_path, forking):
 
     with pytest.raises(HepafedError, match="run out of memory"):
         rehearse(assemble(*saved(tmp_path), QUICK), on_progress=kill)
+
+
+def test_a_site_that_refuses_in_a_worker_names_the_cause(tmp_path, monkeypatch, forking):
+    monkeypatch.setattr(Policy, "objection", lambda *_: "it is against the rules")
+    with pytest.raises(HepafedError, match="it is against the rules"):
+        rehearse(assemble(*saved(tmp_path), QUICK))
+
+
+def test_a_worker_of_another_pool_starts_none_of_its_own():
+    with ProcessPoolExecutor(1) as pool:
+        assert pool.submit(workers.seconds_to_start).result() == float("inf")
 
 
 def test_a_worker_stays_a_reply_ahead_of_the_reader_and_its_log_arrives(forking, caplog):
