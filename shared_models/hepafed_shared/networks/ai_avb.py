@@ -90,8 +90,6 @@ class AiAvb(Network):
         ]
         self.hidden = dense(4 * head, head)
         self.output = dense(head, self.heads, gain=0 if self.linear else 1)
-        if type(self) is AiAvb:  # A subclass may use more of the study, or of a fold's encoding.
-            self.design = repr((settings, self.heads, list(encoding.preprocessing.owners)))
 
     def logits(self, run: Pass, features: Tensor) -> Tensor:
         stages = self._stages(run, features)

@@ -53,8 +53,6 @@ class Network(ABC):
         self.width = encoding.preprocessing.width
         self.heads = len(study.predicted)
         self.layers: list[Dense] = []
-        self.design: Hashable = self
-        """Networks of equal design compute the same, and so share their recorded steps."""
 
     def dense(
         self,
@@ -96,6 +94,11 @@ class Network(ABC):
         """Builds `Encoding.context` from the training sites' sums, before the first round."""
         yield from ()
         return {}
+
+    @cached_property
+    def design(self) -> Hashable:
+        """Networks of equal design share their recorded steps, as simulated sites' do."""
+        return type(self), self.study.model_dump_json(), self.encoding.digest
 
     @cached_property
     def size(self) -> int:
