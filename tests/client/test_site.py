@@ -5,6 +5,7 @@ import sqlite3
 import subprocess
 import sys
 from dataclasses import replace
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -19,6 +20,7 @@ from hepafed_server.journal import Journal
 from hepafed_shared.analyses.cohorts import Count
 from hepafed_shared.analyses.registry import plan_of
 from hepafed_shared.errors import HepafedError
+from hepafed_shared.model import update as update_module
 from hepafed_shared.model.risk_model import Fitted, RiskModel
 from hepafed_shared.model.update import Update
 from hepafed_shared.privacy.accounting import epsilon
@@ -105,6 +107,19 @@ def test_overflowing_weights_and_empty_samples_are_answered_and_charged(scale):
                 site.reply([request(consortium.proposal, number, "training", update)]).code == "ok"
             )
         assert len(site.ledger.charges()) == 4
+
+
+def test_only_a_simulated_site_skips_the_step_on_an_empty_sample(tmp_path, monkeypatch):
+    consortium = consortium_of(training={"sampling_rate": 1e-3}, privacy=PRIVATE)
+    message = [request(consortium.proposal, 1, "training", update_of(consortium))]
+    (real := on_disk(consortium, tmp_path / "ledger")).approve(consortium.proposal)
+    monkeypatch.setattr(
+        update_module, "gradient_sum", step := mock.Mock(wraps=update_module.gradient_sum)
+    )
+    simulated = consortium.site("a").reply(message)
+    assert not step.called
+    assert real.reply(message) == simulated
+    assert [len(call.args[2]) for call in step.call_args_list] == [0]
 
 
 def test_a_repeated_query_gets_the_same_bytes_at_no_cost_and_a_used_number_no_other(tmp_path):
