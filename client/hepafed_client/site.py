@@ -66,7 +66,10 @@ class Site:
         device: str = "auto",
         simulated: bool = False,
     ) -> None:
-        """`data` is called for every message. It returns the same object until the data changes."""
+        """`data` is called for every message. It returns the same object until the data changes.
+
+        `simulated` is not taken from the proposal, since the coordinator writes that.
+        """
         self.name, self.ledger, self.policy = name, ledger, policy
         self.device = choose_device(device)
         self._secret, self._data, self._simulated = secret, data, simulated

@@ -56,7 +56,7 @@ def _rounds(
 ) -> Program[None]:
     """One exchange a round. The tuning loss of the weights so far rides along."""
     training, patients = study.training, rates.patients
-    rate = training.sampling_rate or min(1.0, training.batch_size / patients)
+    rate = training.sampled_share(patients)
     # By Bernstein's inequality, a sample is as unlikely to pass this as the noise is.
     expected = rate * (patients + SURE * rates.noise)
     largest = expected + SURE * expected**0.5 + SURE**2 / 3

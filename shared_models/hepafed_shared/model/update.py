@@ -93,8 +93,7 @@ class Update(Query):
 
     def read(self, study: Study, total: Floats) -> Round:
         kinds, unit = list(self.model.fitted), _tally_weight(study)
-        sizes = [1, len(kinds), *(network.size for network in self._networks(study))]
-        count, losses, *changes = np.split(total, np.cumsum(sizes)[:-1])
+        count, losses, *changes = self._parts(study, total)
         return Round(
             float(count[0] / unit),
             dict(zip(kinds, map(float, losses * LOSS_CAP / unit), strict=True)),
@@ -103,23 +102,27 @@ class Update(Query):
 
     def _step(self, rows: Rows, weights: Sequence[Floats], chance: Chance) -> Floats:
         """The count, losses and negative gradient sums of one Poisson sample."""
-        study, kinds, sizes = rows.study, list(self.model.fitted), list(map(len, weights))
-        random = chance.random
-        if sizes != [network.size for network in self._networks(study)]:
+        study, encoding, random = rows.study, self.model.encoding, chance.random
+        if list(map(len, weights)) != [network.size for network in self._networks(study)]:
             raise ValueError("the weights do not fit the networks")
         sample = np.flatnonzero(random.random(len(rows.of("fit"))) < self.sampling_rate)
-        answer = np.zeros(1 + len(kinds) + sum(sizes))
+        answer = np.zeros(self.size(study))
         # Under differential privacy an empty sample takes the same path as any other, so that
         # neither an error nor a quick answer gives it away.
-        if len(sample) or (study.private and chance.timed):
-            answer[0], end = len(sample), 1 + len(kinds)
-            for place, (kind, own) in enumerate(zip(kinds, weights, strict=True), 1):
-                answer[place], gradient = _totals(
-                    rows, self.model.encoding, kind, own, sample, random
-                )
-                np.negative(gradient, out=answer[end : (end := end + len(own))])
-            answer[: 1 + len(kinds)] *= _tally_weight(study)
+        if not len(sample) and not (study.private and chance.timed):
+            return answer
+        count, losses, *changes = self._parts(study, answer)
+        count[0] = len(sample) * _tally_weight(study)
+        for index, kind in enumerate(self.model.fitted):
+            loss, gradient = _totals(rows, encoding, kind, weights[index], sample, random)
+            losses[index] = loss * _tally_weight(study)
+            np.negative(gradient, out=changes[index])
         return answer
+
+    def _parts(self, study: Study, vector: Floats) -> list[Floats]:
+        """Views of the count, the losses, and each network's weight change."""
+        sizes = [1, len(self.model.fitted), *(network.size for network in self._networks(study))]
+        return np.split(vector, np.cumsum(sizes)[:-1])
 
     def _networks(self, study: Study) -> list[Network]:
         return [self.model.encoding.network(study, kind) for kind in self.model.fitted]

@@ -78,7 +78,10 @@ class Pass:
 
 def padded(rows: Tensor, multiple: int, value: float = 0.0) -> Tensor:
     """With rows added up to a multiple. Kernels round a ragged end in another order, so without
-    this a patient's last bits, which crafted weights can magnify, would depend on the others."""
+    this a patient's last bits, which crafted weights can magnify, would depend on the others.
+
+    No rows become one whole multiple.
+    """
     missing = -len(rows) % multiple if len(rows) else multiple
     return functional.pad(rows, (0, 0, 0, missing), value=value) if missing else rows
 

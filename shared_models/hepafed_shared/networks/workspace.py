@@ -41,9 +41,10 @@ class Workspace:
             kinds = {place.storage: _kind(place.storage) for place in step if place.storage in own}
             for storage, kind in kinds.items():
                 if storage not in self._moved:
-                    taken[kind] += not free[kind]
-                    buffer = free[kind].pop() if free[kind] else _buffer(kind, taken[kind])
-                    self._moved[storage] = buffer
+                    if not free[kind]:
+                        taken[kind] += 1
+                        free[kind].append(_buffer(kind, taken[kind]))
+                    self._moved[storage] = free[kind].pop()
             for storage, kind in kinds.items():
                 if last[storage] == number:
                     free[kind].append(self._moved[storage])

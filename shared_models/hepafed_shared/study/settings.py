@@ -76,6 +76,10 @@ class Training(Frozen):
             raise ValueError("proximal times local_learning_rate above 1 would overshoot")
         return self
 
+    def sampled_share(self, patients: float) -> float:
+        """Each patient's chance of being in a step's sample."""
+        return self.sampling_rate or min(1.0, self.batch_size / patients)
+
 
 class Privacy(Frozen):
     epsilon: StrictFloat | None = Field(None, ge=0.05, le=50)

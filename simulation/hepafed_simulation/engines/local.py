@@ -72,7 +72,10 @@ def run(consortium: Consortium, job: Job) -> None:
 def _hosted(
     consortium: Consortium, nodes: dict[str, int]
 ) -> Iterator[Callable[[Message], Message]]:
-    """The ClientApp, on a node for each site whose patients are at hand."""
+    """The ClientApp, on a node for each site whose patients are at hand.
+
+    It names the run again, since a spawned worker starts without Flower's ids.
+    """
     run_id, contexts = own_run({})[0].run_id, {}
     with ExitStack() as stack:
         for name in consortium.patients:

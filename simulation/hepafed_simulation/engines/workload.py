@@ -15,8 +15,7 @@ def shares(consortium: Consortium, cores: int, seconds_to_start: float) -> list[
     training = study.training
     sizes = {name: int(patients.included.sum()) for name, patients in consortium.patients.items()}
     trained = sum(sizes[name] for name in roles.training)
-    rate = training.sampling_rate or min(1, training.batch_size / (trained + 1))
-    rate = max(rate, training.local_epochs)
+    rate = max(training.sampled_share(trained + 1), training.local_epochs)
     work, idle = {}, _ANSWER + _MASK * len(sizes)
     for name, size in sizes.items():
         rounds = training.rounds * sum(name in sites for sites in roles.training_sets)
