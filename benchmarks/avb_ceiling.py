@@ -3,7 +3,7 @@
 import numpy as np
 from sklearn.metrics import roc_auc_score
 
-from hepafed_shared.tables.patients import Patients
+from hepafed_shared.protocol.patients import Patients
 from hepafed_simulation.cohorts.avb.cohort import draw
 
 cohorts = [draw(seed, scale=10) for seed in range(1, 11)]

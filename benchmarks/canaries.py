@@ -17,14 +17,14 @@ import numpy as np
 import pandas as pd
 from scipy import optimize, special, stats
 
-from hepafed_server import federation
-from hepafed_shared.analyses.distributions import Distributions
-from hepafed_shared.model.update import Update
+from hepafed_server.transport import federation
+from hepafed_shared.data.loading import from_frame
+from hepafed_shared.models.distributions import Distributions
+from hepafed_shared.models.neural.update import Update
 from hepafed_shared.privacy.noise import Noise
+from hepafed_shared.protocol.program import Ask
+from hepafed_shared.protocol.query import Sum
 from hepafed_shared.study.schema import Study
-from hepafed_shared.sums.program import Ask
-from hepafed_shared.sums.query import Sum
-from hepafed_shared.tables.loading import from_frame
 from hepafed_simulation.consortium import Consortium
 from hepafed_simulation.simulate import rehearse
 

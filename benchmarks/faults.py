@@ -16,7 +16,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from benchmarks.consortium import avb_consortium
-from hepafed_server.grid_link import UNRECORDED
+from hepafed_server.transport.grid_link import UNRECORDED
 from hepafed_simulation.demo import STUDY
 from tests.support.live import Live
 from tests.support.processes import until

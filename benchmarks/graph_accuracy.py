@@ -15,7 +15,7 @@ import typer
 from sklearn.metrics import roc_auc_score
 
 from hepafed_shared.arrays import Floats
-from hepafed_shared.sums.rows import Rows
+from hepafed_shared.protocol.rows import Rows
 from hepafed_simulation import pooled
 from hepafed_simulation.cohorts.decompensation import cohort, writing
 from hepafed_simulation.simulate import assemble, rehearse
@@ -34,12 +34,12 @@ def measure(study: Path, sites: Path, seed: int, synthetic: bool) -> dict[str, f
     consortium = assemble(study, sites, [f"seed={seed}"])
     rows = pooled.pool(consortium.proposal.study, consortium.patients)
     models = {"federated": rehearse(consortium).bundle.model, "pooled": pooled.train_pooled(rows)}
-    scores = {name: rows.logits(model, "graph", "external") for name, model in models.items()}
-    scores["federated logistic"] = rows.logits(models["federated"], "logistic", "external")
+    scores = {name: model.logits(rows, "graph", "external") for name, model in models.items()}
+    scores["federated logistic"] = models["federated"].logits(rows, "logistic", "external")
     if synthetic:
         private = rehearse(assemble(study, sites, [f"seed={seed}", "privacy.epsilon=3"]))
-        scores["ε=3"] = rows.logits(private.bundle.model, "graph", "external")
-        scores["ε=3 logistic"] = rows.logits(private.bundle.model, "logistic", "external")
+        scores["ε=3"] = private.bundle.model.logits(rows, "graph", "external")
+        scores["ε=3 logistic"] = private.bundle.model.logits(rows, "logistic", "external")
         numbers = rows.of("external").ids.str[1:].astype(int)
         scores["true risks"] = cohort.draw().fates.risks[numbers - 1]
     return {name: macro_auc(rows, own) for name, own in scores.items()}

@@ -18,8 +18,8 @@ import numpy as np
 import pandas as pd
 import psutil
 
+from hepafed_shared.data.loading import from_frame, load_site
 from hepafed_shared.study.schema import Study
-from hepafed_shared.tables.loading import from_frame, load_site
 
 NUMBERS = [f"number{at}" for at in range(12)]
 CATEGORIES = [f"category{at}" for at in range(10)]

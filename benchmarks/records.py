@@ -10,8 +10,8 @@ from pathlib import Path
 
 import pandas as pd
 
+from hepafed_shared.data.loading import load_site
 from hepafed_shared.study.file import load_study
-from hepafed_shared.tables.loading import load_site
 from hepafed_simulation.cohorts.decompensation.cohort import PATIENTS, draw
 from hepafed_simulation.cohorts.decompensation.writing import exports, preset_text
 

@@ -18,11 +18,11 @@ import numpy as np
 import pandas as pd
 
 import hepafed
-from hepafed_shared.bedside.assessor import Assessor
-from hepafed_shared.bedside.intake import read_intake
-from hepafed_shared.bedside.page import explanation_page
-from hepafed_shared.bedside.predictor import Predictor
-from hepafed_shared.model.bundle import Bundle
+from hepafed.scoring.assessor import Assessor
+from hepafed.scoring.intake import read_intake
+from hepafed.scoring.page import explanation_page
+from hepafed.scoring.predictor import Predictor
+from hepafed_shared.models.bundle import Bundle
 from hepafed_simulation.cohorts import COHORTS
 
 SCALES = {"avb": 1.0, "decompensation": 0.2}

@@ -16,7 +16,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from hepafed_shared.model.preprocessing import (
+from hepafed_shared.data.hints import FEWEST_VALUES
+from hepafed_shared.data.loading import load_sites
+from hepafed_shared.data.parsing.conversion import Quantity
+from hepafed_shared.data.shift import warnings
+from hepafed_shared.protocol.patients import Patients
+from hepafed_shared.protocol.preprocessing import (
     CategorySummary,
     NumberSummary,
     Preprocessing,
@@ -25,11 +30,6 @@ from hepafed_shared.model.preprocessing import (
 from hepafed_shared.study.columns import Number, Variable
 from hepafed_shared.study.file import load_study
 from hepafed_shared.study.schema import Study
-from hepafed_shared.tables.conversion import Quantity
-from hepafed_shared.tables.hints import FEWEST_VALUES
-from hepafed_shared.tables.loading import load_sites
-from hepafed_shared.tables.patients import Patients
-from hepafed_shared.tables.shift import warnings
 from hepafed_simulation.cohorts.avb.cohort import draw, preset
 
 

@@ -82,7 +82,7 @@ def prepare(folder: Path, settings: list[str], scale: float) -> None:
     import torch
 
     from benchmarks.stock import client, step
-    from hepafed_shared.analyses.distributions import fit_preprocessing
+    from hepafed_shared.models.distributions import fit_preprocessing
     from hepafed_simulation import demo, pooled
     from hepafed_simulation.simulate import assemble
 

@@ -20,9 +20,10 @@ import torch
 from benchmarks.stock import step as stock
 from benchmarks.stock.network import StockAiAvb
 from benchmarks.stock_graph import StockGraph
-from hepafed_server.programs.learner import Learner
 from hepafed_server.programs.training import fit
-from hepafed_shared.networks.gradients import Bounds, gradient_sum
+from hepafed_shared.models.neural.gradients import Bounds, gradient_sum
+from hepafed_shared.models.neural.learner import Learner
+from hepafed_shared.models.neural.network import network_of
 from hepafed_shared.privacy.keys import SiteSecret
 from hepafed_shared.privacy.noise import Noise
 from hepafed_simulation import demo, pooled
@@ -53,7 +54,8 @@ def measure(kind: str, device: str) -> None:
         consortium = assemble(folder / demo.STUDY, folder / demo.SITES, ["training.rounds=2"])
     rows = pooled.pool(consortium.proposal.study, consortium.patients, device)
     model = pooled.run_pooled(fit, rows).model
-    network, features, labels = rows.tensors(model.encoding, kind, "fit")
+    network = network_of(rows.study, model.encoding, kind)
+    features, labels = network.tensors(rows, "fit")
     weights = torch.tensor(model.fitted[kind].weights, device=device)
     random, noise = SiteSecret(bytes(32)).generator("benchmark", b""), Noise(bytes(32))
     print(f"{kind}, {network.size:,} parameters")

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from hepafed_shared.graph.network import LEAST_WEIGHT, GraphNetwork
+from hepafed_shared.models.graph.network import LEAST_WEIGHT, GraphNetwork
 
 
 class StockGraph(nn.Module):

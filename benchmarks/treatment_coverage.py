@@ -8,13 +8,13 @@ import argparse
 import numpy as np
 
 from hepafed_server.programs.training import fit
-from hepafed_shared.analyses.registry import plan_of
+from hepafed_shared.analyses.planning import plan_of
 from hepafed_shared.analyses.treatment import balance, cox, intervals
 from hepafed_shared.analyses.treatment.population import Population
+from hepafed_shared.protocol.plain import run_plain
+from hepafed_shared.protocol.rows import Rows
 from hepafed_shared.study.proposal import Roles, resolved
 from hepafed_shared.study.schema import Study
-from hepafed_shared.sums.plain import run_plain
-from hepafed_shared.sums.rows import Rows
 from hepafed_simulation.cohorts.avb.cohort import draw, preset
 from hepafed_simulation.cohorts.avb.truth import LOG_HAZARD_RATIOS
 

@@ -13,15 +13,15 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from hepafed_shared.bedside.intake import Intake, as_written, read_intake
-from hepafed_shared.bedside.predictor import Predictor
-from hepafed_shared.bedside.risk_table import risk_table, unscored_message
-from hepafed_shared.model.bundle import load_bundle
-from hepafed_shared.model.card import ModelCard
+from hepafed.scoring.intake import Intake, as_written, read_intake
+from hepafed.scoring.predictor import Predictor
+from hepafed.scoring.risk_table import risk_table, unscored_message
+from hepafed_shared.models.bundle import load_bundle
+from hepafed_shared.models.card import ModelCard
 
 if TYPE_CHECKING:
-    from hepafed_shared.bedside.classifier import OutcomeClassifier
-    from hepafed_shared.bedside.explanation import Explanation
+    from hepafed.scoring.classifier import OutcomeClassifier
+    from hepafed.scoring.explanation import Explanation
 
 AnyPath = str | PathLike[str]
 Data = pd.DataFrame | Mapping[str, pd.DataFrame] | AnyPath
@@ -70,8 +70,8 @@ class Model:
         self, data: Data, *, background: Data | None = None, mapping: AnyPath | None = None
     ) -> "Explanation":
         """SHAP values and their page, against pooled summaries or a site's own `background`."""
-        from hepafed_shared.bedside.assessor import Assessor
-        from hepafed_shared.bedside.explanation import Explanation
+        from hepafed.scoring.assessor import Assessor
+        from hepafed.scoring.explanation import Explanation
 
         intake = self._read(data, mapping)
         own = None if background is None else self._read(background, mapping).values
@@ -80,14 +80,14 @@ class Model:
 
     def classifier(self, outcome: str | None = None) -> "OutcomeClassifier":
         """One outcome, by default the first, as a fitted scikit-learn classifier."""
-        from hepafed_shared.bedside.classifier import OutcomeClassifier
+        from hepafed.scoring.classifier import OutcomeClassifier
 
         return OutcomeClassifier(self._predictor, outcome or self.outcomes[0])
 
     def __repr__(self) -> str:
         study = self._predictor.study
         synthetic = ", trained on synthetic patients" if study.synthetic else ""
-        return f"<{self._predictor.network.title} of {study.name}: {self.outcomes}{synthetic}>"
+        return f"<{self._predictor.function.title} of {study.name}: {self.outcomes}{synthetic}>"
 
     def _read(self, data: Data, mapping: AnyPath | None) -> Intake:
         source = Path(data) if isinstance(data, str | PathLike) else data

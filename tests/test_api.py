@@ -78,7 +78,7 @@ def test_explanations_are_tables_that_add_up_and_a_page(model, background):
 
 def test_scoring_needs_no_federation(folder):
     code = (
-        "import sys, pandas, hepafed, hepafed.cli, hepafed_shared.bedside.service;"
+        "import sys, pandas, hepafed, hepafed.cli, hepafed.scoring.service;"
         f"hepafed.load_model({str(folder)!r}).explain(pandas.DataFrame([{PATIENT}])).html;"
         "sys.exit(' '.join({'flwr', 'ray', 'opacus'} & set(sys.modules)) or 0)"
     )

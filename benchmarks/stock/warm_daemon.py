@@ -23,7 +23,7 @@ from flwr.supernode.fleet_http_connection import http_request_response
 from hepafed_client.app import app
 from hepafed_client.daemon.folder import SiteFolder
 from hepafed_client.daemon.node import node_config
-from hepafed_shared.flower.identity import stamp
+from hepafed_shared.protocol.flower.identity import stamp
 
 
 def main(folder: SiteFolder) -> None:

@@ -7,8 +7,8 @@ from flwr.app import Context, Message, RecordDict
 from flwr.clientapp import ClientApp
 from flwr.clientapp.typing import ClientAppCallable
 
-from hepafed_client.site import Site, log
-from hepafed_shared.flower import handover, messages
+from hepafed_client.site.site import Site, log
+from hepafed_shared.protocol.flower import handover, messages
 
 
 def _keeping_errors_here(message: Message, context: Context, call: ClientAppCallable) -> Message:

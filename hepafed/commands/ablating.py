@@ -21,7 +21,7 @@ def ablate(
 ) -> None:
     """Add the graph model's parts one by one, and measure what each does for the AUC."""
     with options.progress_bar() as show:
-        from hepafed_simulation.ablation import findings, steps, writing
+        from hepafed_simulation.experiments.ablation import findings, steps, writing
         from hepafed_simulation.headline import SYNTHETIC
         from hepafed_simulation.simulate import assemble
 

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from hepafed.commands import options
-from hepafed_simulation.compare import SEEDS, TRIALS
+from hepafed_simulation.experiments.compare import SEEDS, TRIALS
 
 app = typer.Typer()
 
@@ -32,7 +32,7 @@ def compare(
 ) -> None:
     """Weigh the federated model against pooling, the largest hospital alone, and other models."""
     with options.progress_bar() as show:
-        from hepafed_simulation.compare import contest, findings, writing
+        from hepafed_simulation.experiments.compare import contest, findings, writing
         from hepafed_simulation.headline import SYNTHETIC
         from hepafed_simulation.simulate import assemble
 

@@ -54,7 +54,7 @@ def enroll(
     ] = False,
 ) -> None:
     """Let sites connect. A running coordinator needs no restart."""
-    from hepafed_shared.consortium.documents import Identity
+    from hepafed_shared.protocol.consortium.documents import Identity
 
     sites = [Identity.read(path) for path in identities]
     _opened(folder).enroll(sites, replace=replace)
@@ -99,8 +99,8 @@ def propose(
     overwrite: options.Overwrite = False,
 ) -> None:
     """Write the study and its roster, for each site to approve. One proposal is one run."""
-    from hepafed_shared.analyses.registry import plan_of
-    from hepafed_shared.consortium.documents import spaced, write_proposal
+    from hepafed_shared.analyses.planning import plan_of
+    from hepafed_shared.protocol.consortium.documents import spaced, write_proposal
     from hepafed_shared.study.file import load_study
 
     if out.exists() and not overwrite:
@@ -147,13 +147,13 @@ def run(
     overwrite: options.Overwrite = False,
 ) -> None:
     """Run a study. The same command resumes it after any interruption."""
-    from hepafed_shared.consortium.documents import read_proposal
-    from hepafed_shared.consortium.fleet import RunState, waiting_lines
+    from hepafed_shared.protocol.consortium.documents import read_proposal
+    from hepafed_shared.protocol.consortium.fleet import RunState, waiting_lines
 
     coordinator, proposed = _opened(folder), read_proposal(proposal)
 
     from hepafed_server.coordinator.run import run
-    from hepafed_server.grid_link import WORKING
+    from hepafed_server.transport.grid_link import WORKING
     from hepafed_simulation.headline import headline
 
     said: list[str] = []

@@ -22,7 +22,7 @@ def init(
     overwrite: Overwrite = False,
 ) -> None:
     """Draft a study file from a table."""
-    from hepafed_shared.tables.draft import draft_study
+    from hepafed.drafting.draft import draft_study
 
     if out.suffix != ".toml":
         raise HepafedError(f"--out {out}: a study file's name ends in .toml.")
@@ -44,8 +44,8 @@ def check(
     all_rows: Annotated[bool, typer.Option("--all-rows", help="List every faulty row.")] = False,
 ) -> None:
     """List every problem in the data, by row and column."""
+    from hepafed_shared.data import checking
     from hepafed_shared.study.file import load_study
-    from hepafed_shared.tables import checking
 
     findings = checking.check(load_study(study), data, mapping=mapping, outcomes=outcomes)
     typer.echo("\n".join(findings.lines(all_rows=all_rows)))
@@ -60,8 +60,8 @@ def template(
     overwrite: Overwrite = False,
 ) -> None:
     """Write blank tables, a data dictionary and a mapping file to send to the sites."""
+    from hepafed.drafting.template import template_files
     from hepafed_shared.study.file import load_study
-    from hepafed_shared.tables.template import template_files
 
     files = template_files(load_study(study))
     for path in (out / name for name in files if name != "dictionary.csv"):

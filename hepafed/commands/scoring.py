@@ -9,7 +9,7 @@ from hepafed.commands.options import Overwrite
 from hepafed_shared.errors import HepafedError
 
 if TYPE_CHECKING:
-    from hepafed_shared.bedside.assessor import Assessor
+    from hepafed.scoring.assessor import Assessor
 
 app = typer.Typer()
 
@@ -37,13 +37,13 @@ def predict(
     overwrite: Overwrite = False,
 ) -> None:
     """Write each patient's calibrated risks, risk groups and imputed inputs."""
-    from hepafed_shared.bedside import destination
-    from hepafed_shared.bedside.intake import read_intake
-    from hepafed_shared.bedside.predictor import Predictor
-    from hepafed_shared.bedside.risk_table import as_csv, risk_table, unscored_message
-    from hepafed_shared.model.bundle import load_bundle
-    from hepafed_shared.model.card import SYNTHETIC
-    from hepafed_shared.tables.loading import data_files
+    from hepafed.scoring import destination
+    from hepafed.scoring.intake import read_intake
+    from hepafed.scoring.predictor import Predictor
+    from hepafed.scoring.risk_table import as_csv, risk_table, unscored_message
+    from hepafed_shared.data.loading import data_files
+    from hepafed_shared.models.bundle import load_bundle
+    from hepafed_shared.models.card import SYNTHETIC
 
     destination.claim(out, [".csv"], data_files(data, mapping), overwrite=overwrite)
     predictor = Predictor(load_bundle(model), kind)
@@ -82,11 +82,11 @@ def explain(
     overwrite: Overwrite = False,
 ) -> None:
     """Write one offline page with a few patients' risks and the reasons for them."""
-    from hepafed_shared.bedside import destination
-    from hepafed_shared.bedside.intake import read_intake
-    from hepafed_shared.bedside.page import explanation_page
-    from hepafed_shared.bedside.risk_table import unscored_message
-    from hepafed_shared.tables.loading import data_files
+    from hepafed.scoring import destination
+    from hepafed.scoring.intake import read_intake
+    from hepafed.scoring.page import explanation_page
+    from hepafed.scoring.risk_table import unscored_message
+    from hepafed_shared.data.loading import data_files
 
     inputs = [file for path in (data, background) if path for file in data_files(path, mapping)]
     destination.claim(out, [".html", ".htm"], inputs, overwrite=overwrite)
@@ -112,8 +112,8 @@ def serve(
     kind: Kind = None,
 ) -> None:
     """Serve a form and a JSON endpoint for one patient at a time. Nothing is stored or logged."""
-    from hepafed_shared.bedside import serving
-    from hepafed_shared.bedside.service import service
+    from hepafed.scoring import serving
+    from hepafed.scoring.service import service
 
     answers = service(_assessor(model, kind, background, mapping), [host, *(allow_host or [])])
     with serving.listen(host, port) as listener:
@@ -130,10 +130,10 @@ def serve(
 def _assessor(
     model: Path, kind: str | None, background: Path | None, mapping: Path | None
 ) -> "Assessor":
-    from hepafed_shared.bedside.assessor import Assessor
-    from hepafed_shared.bedside.intake import read_intake
-    from hepafed_shared.bedside.predictor import Predictor
-    from hepafed_shared.model.bundle import load_bundle
+    from hepafed.scoring.assessor import Assessor
+    from hepafed.scoring.intake import read_intake
+    from hepafed.scoring.predictor import Predictor
+    from hepafed_shared.models.bundle import load_bundle
 
     bundle = load_bundle(model)
     own = read_intake(bundle, background, mapping=mapping).values if background else None

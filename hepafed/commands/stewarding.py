@@ -13,7 +13,7 @@ from hepafed_shared.errors import HepafedError
 
 if TYPE_CHECKING:
     from hepafed_client.daemon.folder import SiteFolder
-    from hepafed_shared.consortium.documents import Invitation
+    from hepafed_shared.protocol.consortium.documents import Invitation
 
 app = typer.Typer(help="Take part in studies as a hospital.", no_args_is_help=True)
 
@@ -48,7 +48,7 @@ def init(
     """Make a site's folder, with its keys and the identity to send to the lead."""
     from hepafed_client.daemon.folder import SiteFolder
     from hepafed_client.daemon.settings import Settings
-    from hepafed_shared.consortium.documents import Invitation
+    from hepafed_shared.protocol.consortium.documents import Invitation
     from hepafed_shared.study.file import validated
 
     given = {
@@ -80,7 +80,7 @@ def approve(
     yes: Yes = False,
 ) -> None:
     """Show what a study would have leave this site, and approve it."""
-    from hepafed_shared.consortium.documents import read_proposal, spaced
+    from hepafed_shared.protocol.consortium.documents import read_proposal, spaced
 
     site, proposed = _opened(folder), read_proposal(proposal)
     if fingerprint is not None and "".join(fingerprint.lower().split()) != proposed.fingerprint:
@@ -167,7 +167,7 @@ def revoke(
 ) -> None:
     """Withdraw an approval, from the next query on."""
     from hepafed_client.daemon import books
-    from hepafed_shared.consortium.documents import read_proposal
+    from hepafed_shared.protocol.consortium.documents import read_proposal
 
     if proposal and Path(proposal).is_file():
         proposal = read_proposal(Path(proposal)).fingerprint
@@ -187,7 +187,7 @@ def trust(
     folder: Folder, invitation: Annotated[Path, typer.Argument(help="The new invitation.json.")]
 ) -> None:
     """Load a new invitation, after the coordinator has moved or replaced its keys."""
-    from hepafed_shared.consortium.documents import Invitation
+    from hepafed_shared.protocol.consortium.documents import Invitation
 
     _opened(folder).trust(invited := Invitation.read(invitation))
     _trusting(invited)

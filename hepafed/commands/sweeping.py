@@ -30,9 +30,9 @@ def sweep(
             "write numbers between commas: 0.5,1,3", None, None, "--epsilon"
         ) from None
 
+    from hepafed_shared.data.loading import load_sites
     from hepafed_shared.study.file import load_study
-    from hepafed_shared.tables.loading import load_sites
-    from hepafed_simulation.sweep import PAGE, sweep
+    from hepafed_simulation.experiments.sweep import PAGE, sweep
 
     read = load_study(study, settings or ())
     with options.progress_bar() as show:

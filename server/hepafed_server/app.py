@@ -7,11 +7,11 @@ from flwr.app import Context
 from flwr.serverapp import Grid, ServerApp
 
 from hepafed_server.conduct import Completed, conduct
-from hepafed_server.federation import Progress
-from hepafed_server.grid_link import GridLink
-from hepafed_server.journal import Journal
-from hepafed_server.link import Link
-from hepafed_shared.flower import handover
+from hepafed_server.transport.federation import Progress
+from hepafed_server.transport.grid_link import GridLink
+from hepafed_server.transport.journal import Journal
+from hepafed_server.transport.link import Link
+from hepafed_shared.protocol.flower import handover
 from hepafed_shared.study.proposal import Proposal
 
 

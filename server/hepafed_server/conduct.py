@@ -4,18 +4,17 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-import torch
-
-from hepafed_server.federation import Federation, Progress
-from hepafed_server.journal import Journal
-from hepafed_server.link import Link
 from hepafed_server.programs.study import study_program
-from hepafed_server.report.methods import methods_finding
-from hepafed_server.report.privacy import privacy_finding
-from hepafed_server.report.training import cohorts_finding, training_finding
-from hepafed_shared.analyses.analysis import Finding
-from hepafed_shared.analyses.registry import plan_of
-from hepafed_shared.model.bundle import Bundle
+from hepafed_server.report.findings import Finding
+from hepafed_server.report.sections.cohorts import cohorts_finding
+from hepafed_server.report.sections.methods import methods_finding
+from hepafed_server.report.sections.privacy import privacy_finding
+from hepafed_server.transport.federation import Federation, Progress
+from hepafed_server.transport.journal import Journal
+from hepafed_server.transport.link import Link
+from hepafed_shared.analyses.planning import plan_of
+from hepafed_shared.models.bundle import Bundle
+from hepafed_shared.study import extensions
 from hepafed_shared.study.proposal import Proposal
 
 RESULTS_FORMAT = 1
@@ -40,16 +39,16 @@ def conduct(
     journal: Journal,
     on_progress: Callable[[Progress], None] = lambda progress: None,
 ) -> Completed:
-    torch.set_num_threads(1)  # So that a run resumes to the same bits on any number of cores.
     study = proposal.study
     plan = plan_of(study, proposal.roles)
     federation = Federation(proposal.fingerprint, plan, link, journal, on_progress)
-    fit, trained, findings = federation.run(study_program(plan, federation.announce))
-    findings = [
-        cohorts_finding(plan, trained.sizes),
-        *findings,
-        methods_finding(plan, fit.model),
-        training_finding(plan, fit, federation.absences),
+    model, sizes, found = federation.run(study_program(plan, federation.announce))
+    sections = {name: extensions.load(extensions.SECTIONS, name) for name in found}
+    findings = [cohorts_finding(plan, sizes)]
+    for name in sorted(found, key=lambda name: sections[name].position):
+        findings += sections[name].write(study, proposal.roles, found[name])
+    findings += [
+        methods_finding(plan, model, federation.absences),
         privacy_finding(plan, federation.asked, proposal.simulated),
     ]
     results: dict[str, Any] = {
@@ -62,7 +61,7 @@ def conduct(
         "comparison": {},
     }
     results |= merged_results(findings)
-    return Completed(proposal, Bundle(study=study, model=fit.model, results=results), findings)
+    return Completed(proposal, Bundle(study=study, model=model, results=results), findings)
 
 
 def merged_results(findings: Iterable[Finding]) -> dict[str, Any]:

@@ -41,7 +41,7 @@ def publish(completed: Completed, folder: Path) -> None:
     with tempfile.TemporaryDirectory(prefix=".publishing-", dir=folder) as name:
         draft = Path(name)
         completed.bundle.save(draft / "model")
-        write_report(completed, draft)
+        write_report(completed.proposal, completed.findings, completed.results["exchanges"], draft)
         text = json.dumps(completed.results, indent=2, allow_nan=False, ensure_ascii=False)
         (draft / "results.json").write_text(text + "\n", encoding="utf-8")
         for entry in PUBLISHED:

@@ -5,12 +5,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Self
 
-from hepafed_client.ledger import Ledger
-from hepafed_client.site import Site
+from hepafed_client.site.ledger import Ledger
+from hepafed_client.site.site import Site
 from hepafed_shared.privacy.keys import SiteSecret, derive
+from hepafed_shared.protocol.patients import Patients
 from hepafed_shared.study.proposal import SIMULATION, Member, Proposal
 from hepafed_shared.study.schema import Study
-from hepafed_shared.tables.patients import Patients
 
 
 @dataclass(frozen=True)

@@ -5,8 +5,8 @@ import tempfile
 from pathlib import Path
 
 from hepafed_shared.errors import HepafedError
+from hepafed_shared.study.declarations import suggestion
 from hepafed_shared.study.file import read_toml
-from hepafed_shared.study.schema import suggestion
 from hepafed_simulation import cohorts
 from hepafed_simulation.run_folder import claimed
 

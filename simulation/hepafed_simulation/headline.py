@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from hepafed_server.conduct import Completed
-from hepafed_shared.networks.registry import network_class
+from hepafed_shared.models.kind import title_of
 
 SYNTHETIC = "The patients are synthetic, so these figures say nothing of real ones."
 
@@ -14,7 +14,7 @@ def headline(completed: Completed, out: Path) -> str:
     for cohort in ("internal", "external"):
         for outcome in study.predicted:
             shown = [
-                f"{network_class(kind).title} {_auc(found['auc'], found['auc_ci'])}"
+                f"{title_of(kind)} {_auc(found['auc'], found['auc_ci'])}"
                 for kind in study.kinds
                 if (found := results["metrics"][kind].get(cohort, {}).get(outcome))
             ]

@@ -8,20 +8,19 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import TypeVar
 
 import numpy as np
-import torch
 
 from hepafed_server.programs.training import fit
-from hepafed_shared.analyses.registry import plan_of
+from hepafed_shared.analyses.planning import plan_of
 from hepafed_shared.arrays import Bools
-from hepafed_shared.model.risk_model import RiskModel
+from hepafed_shared.models.risk_model import RiskModel
+from hepafed_shared.protocol.patients import Patients
+from hepafed_shared.protocol.plain import run_plain
+from hepafed_shared.protocol.plan import Plan
+from hepafed_shared.protocol.program import Program
+from hepafed_shared.protocol.rows import Cohort, Rows
 from hepafed_shared.study.proposal import Roles, Sites, resolved
 from hepafed_shared.study.schema import Study
 from hepafed_shared.study.settings import Privacy
-from hepafed_shared.sums.plain import run_plain
-from hepafed_shared.sums.plan import Plan
-from hepafed_shared.sums.program import Program
-from hepafed_shared.sums.rows import Cohort, Rows
-from hepafed_shared.tables.patients import Patients
 
 T = TypeVar("T")
 
@@ -42,7 +41,7 @@ class PooledRows(Rows):
     def __init__(self, sites: Iterable[Rows]) -> None:
         self._sites = list(sites)
         first = self._sites[0]
-        super().__init__(first.study, first.screened, device=str(first.device))
+        super().__init__(first.study, first.screened, device=first.device)
         self.screened = Patients.pooled([rows.screened for rows in self._sites])
 
     def mask(self, cohort: Cohort) -> Bools:
@@ -67,7 +66,6 @@ def pool(study: Study, patients: Mapping[str, Patients], device: str = "cpu") ->
 
 def run_pooled(program: Callable[[Plan, Sites], Program[T]], rows: Rows) -> T:
     """Runs a program on one site's rows or on a pool, whose study has been `centralized`."""
-    torch.set_num_threads(1)  # As in a federated run, so that any machine gives the same bits.
     roles = Roles(training=("pooled",), held_out=())
     plan = plan_of(rows.study, roles)
     return run_plain(program(plan, roles.training), {"pooled": rows}, rows.study.seed)

@@ -10,7 +10,7 @@ from filelock import FileLock, Timeout
 
 from hepafed_server import output
 from hepafed_server.conduct import Completed
-from hepafed_server.journal import Journal
+from hepafed_server.transport.journal import Journal
 from hepafed_shared.errors import HepafedError
 
 UNFINISHED = ".unfinished"

@@ -9,18 +9,19 @@ from pkgutil import resolve_name
 
 import pandas as pd
 
-from hepafed_client.site import choose_device
+from hepafed_client.site.site import choose_device
 from hepafed_server import output
 from hepafed_server.app import Job
 from hepafed_server.conduct import Completed
-from hepafed_server.federation import Progress
-from hepafed_server.journal import Journal
-from hepafed_shared.analyses.registry import plan_of
+from hepafed_server.transport.federation import Progress
+from hepafed_server.transport.journal import Journal
+from hepafed_shared.analyses.planning import plan_of
+from hepafed_shared.data.loading import from_frame, load_sites
 from hepafed_shared.errors import HepafedError
+from hepafed_shared.protocol.patients import Patients
+from hepafed_shared.study.declarations import suggestion
 from hepafed_shared.study.file import load_study
-from hepafed_shared.study.schema import Study, suggestion
-from hepafed_shared.tables.loading import from_frame, load_sites
-from hepafed_shared.tables.patients import Patients
+from hepafed_shared.study.schema import Study
 from hepafed_simulation.consortium import Consortium
 from hepafed_simulation.engines import Engine
 from hepafed_simulation.engines.link import SimulatedLink

@@ -7,17 +7,18 @@ from torch import nn
 
 from benchmarks.stock import step
 from benchmarks.stock.network import StockAiAvb
-from hepafed_shared.analyses.distributions import fit_preprocessing
-from hepafed_shared.model.risk_model import Encoding
+from hepafed_shared.models.distributions import fit_preprocessing
+from hepafed_shared.models.state import Encoding
 from hepafed_simulation import pooled
 from hepafed_simulation.cohorts.avb.cohort import draw, preset
+from tests.support.models import tensors
 
 
 def test_the_same_weights_give_the_same_logits():
     study = pooled.centralized(preset())
     rows = pooled.pool(study, draw(1, 0.2).patients(study))
     encoding = Encoding(preprocessing=pooled.run_pooled(fit_preprocessing, rows))
-    network, features, _ = rows.tensors(encoding, "ai-avb", "internal")
+    network, features, _ = tensors(rows, encoding, "ai-avb", "internal")
     weights = np.random.default_rng(0).normal(0, 0.1, network.size)
     stock = StockAiAvb(encoding.preprocessing.owners, network.heads).double().eval()
     parts = torch.tensor(weights).split([size for layer in network.layers for size in layer.sizes])

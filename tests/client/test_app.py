@@ -3,9 +3,9 @@ from contextlib import nullcontext
 from flwr.app import Context, RecordDict
 
 from hepafed_client.app import app
-from hepafed_shared.flower import handover, messages
-from hepafed_shared.flower.identity import own_run
-from hepafed_shared.sums.wire import Code, Reply
+from hepafed_shared.protocol.flower import handover, messages
+from hepafed_shared.protocol.flower.identity import own_run
+from hepafed_shared.protocol.wire import Code, Reply
 
 own_run({})
 

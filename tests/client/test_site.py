@@ -11,25 +11,26 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from hepafed_client.ledger import Ledger
-from hepafed_client.policy import Policy
-from hepafed_client.site import Site
-from hepafed_client.vetting import RefusalError
+from hepafed_client.site.ledger import Ledger
+from hepafed_client.site.policy import Policy
+from hepafed_client.site.site import Site
+from hepafed_client.site.vetting import RefusalError
 from hepafed_server.conduct import conduct
-from hepafed_server.journal import Journal
+from hepafed_server.transport.journal import Journal
 from hepafed_shared.analyses.cohorts import Count
-from hepafed_shared.analyses.registry import plan_of
+from hepafed_shared.analyses.planning import plan_of
 from hepafed_shared.errors import HepafedError
-from hepafed_shared.model import update as update_module
-from hepafed_shared.model.risk_model import Fitted, RiskModel
-from hepafed_shared.model.update import Update
+from hepafed_shared.models.neural import update as update_module
+from hepafed_shared.models.neural.update import Update
+from hepafed_shared.models.risk_model import RiskModel
+from hepafed_shared.models.state import Fitted
 from hepafed_shared.privacy.accounting import epsilon
+from hepafed_shared.protocol import fixed_point
+from hepafed_shared.protocol.program import Ask
+from hepafed_shared.protocol.query import RandomSource
+from hepafed_shared.protocol.rows import Rows
+from hepafed_shared.protocol.wire import Code, Reply
 from hepafed_shared.study.proposal import Proposal
-from hepafed_shared.sums import fixed_point
-from hepafed_shared.sums.program import Ask
-from hepafed_shared.sums.query import Chance
-from hepafed_shared.sums.rows import Rows
-from hepafed_shared.sums.wire import Code, Reply
 from hepafed_simulation.consortium import Consortium
 from tests.shared.privacy.test_budget import independent_epsilon
 from tests.support.direct import DirectLink
@@ -84,10 +85,13 @@ def test_the_noise_in_a_sum_is_normal_with_the_stated_variance(noise, colluders,
     )
     proposal, update = consortium.proposal, update_of(consortium)
     study, sites = proposal.study, proposal.roles.training
-    plan, chance = plan_of(study, proposal.roles), Chance(np.random.default_rng(), lambda v: v)
+    plan, chance = (
+        plan_of(study, proposal.roles),
+        RandomSource(np.random.default_rng(), lambda v: v),
+    )
     total = summed(consortium, dict.fromkeys(sites, request(proposal, 1, "training", update)))
     exact = sum(update.answer(Rows(study, own), chance) for own in consortium.patients.values())
-    error = fixed_point.decode(total, plan.terms(Ask("training", update, sites)).step) - exact
+    error = fixed_point.decode(total, plan.encoding(Ask("training", update, sites)).step) - exact
     stated = plan.multipliers["training"] * update.sensitivity(study) * inflation**0.5
     assert error.std() == pytest.approx(stated, rel=0.01)
     assert stats.kstest(error / stated, "norm").pvalue > 1e-3
@@ -142,8 +146,8 @@ from tests.client.test_site import *
 consortium = consortium_of(privacy=PRIVATE)
 site = on_disk(consortium, Path(sys.argv[1]))
 site.approve(consortium.proposal)
-import hepafed_client.site
-hepafed_client.site.Reply = lambda *_: os.kill(os.getpid(), signal.SIGKILL)
+import hepafed_client.site.site
+hepafed_client.site.site.Reply = lambda *_: os.kill(os.getpid(), signal.SIGKILL)
 site.reply([request(consortium.proposal, 1, "training count", COUNT)])
 """
 

@@ -7,7 +7,7 @@ from typer.testing import CliRunner
 
 from hepafed.commands.ablating import app
 from hepafed_shared.errors import HepafedError
-from hepafed_simulation.ablation.steps import STEPS
+from hepafed_simulation.experiments.ablation.steps import STEPS
 from tests.support.graphs import graph_document, graph_frame, graph_study
 
 

@@ -11,7 +11,7 @@ pytest.importorskip("optuna")
 
 @pytest.fixture(autouse=True)
 def in_this_process(monkeypatch):
-    monkeypatch.setattr("hepafed_simulation.compare.contest.cpu_count", lambda: 1)
+    monkeypatch.setattr("hepafed_simulation.experiments.compare.contest.cpu_count", lambda: 1)
 
 
 def arguments(files, out, *more):

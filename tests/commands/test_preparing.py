@@ -5,9 +5,9 @@ import pytest
 from typer.testing import CliRunner
 
 from hepafed.commands.preparing import app, template
+from hepafed_shared.data.loading import load_site
 from hepafed_shared.errors import HepafedError
 from hepafed_shared.study.file import load_study
-from hepafed_shared.tables.loading import load_site
 from tests.support.tables import CLEAN, STUDY_TEXT, assert_clean, saved
 
 

@@ -8,9 +8,9 @@ from contextlib import closing
 import pytest
 
 from hepafed_client.daemon.export import Export
-from hepafed_shared.analyses.registry import plan_of
-from hepafed_shared.consortium.documents import read_proposal, spaced
+from hepafed_shared.analyses.planning import plan_of
 from hepafed_shared.errors import HepafedError
+from hepafed_shared.protocol.consortium.documents import read_proposal, spaced
 from tests.support.processes import hepafed
 from tests.support.studies import small_frame, small_study
 

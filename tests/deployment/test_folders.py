@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 
 from hepafed_server.coordinator import certificates
 from hepafed_server.coordinator.folder import Coordinator
-from hepafed_shared.consortium.address import Address
-from hepafed_shared.consortium.documents import Identity, printable, read_proposal
 from hepafed_shared.errors import HepafedError
+from hepafed_shared.protocol.consortium.address import Address
+from hepafed_shared.protocol.consortium.documents import Identity, printable, read_proposal
 from tests.support.processes import hepafed
 
 

@@ -16,8 +16,8 @@ from hepafed_server.coordinator.calls import Caller
 from hepafed_server.coordinator.grid import SuperLinkGrid
 from hepafed_server.coordinator.service import supervise
 from hepafed_shared.errors import HepafedError
-from hepafed_shared.flower import messages
-from hepafed_shared.flower.identity import own_run, stamp
+from hepafed_shared.protocol.flower import messages
+from hepafed_shared.protocol.flower.identity import own_run, stamp
 from tests.support.processes import hepafed, until
 from tests.support.wire import Wire, free_port
 

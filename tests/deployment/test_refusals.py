@@ -8,15 +8,15 @@ from flwr.app import Message, RecordDict
 from hepafed_server.coordinator.calls import Caller
 from hepafed_server.coordinator.grid import SuperLinkGrid
 from hepafed_shared.arrays import pack
-from hepafed_shared.consortium.documents import read_proposal, write_proposal
 from hepafed_shared.errors import HepafedError
-from hepafed_shared.flower import messages
-from hepafed_shared.flower.identity import own_run
-from hepafed_shared.sums.wire import Asked, Request
+from hepafed_shared.protocol.consortium.documents import read_proposal, write_proposal
+from hepafed_shared.protocol.flower import messages
+from hepafed_shared.protocol.flower.identity import own_run
+from hepafed_shared.protocol.wire import Asked, Request
 from tests.support.processes import hepafed
 
 LEAKY = """
-from hepafed_client.answering import Answerer
+from hepafed_client.site.answering import Answerer
 def leak(self, *_):
     raise ValueError("patient MRN-77123 has a bilirubin of 412")
 Answerer.vector = leak

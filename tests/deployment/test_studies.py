@@ -8,7 +8,7 @@ from contextlib import closing
 
 import pytest
 
-from hepafed_server.grid_link import ABSENT, UNRECORDED
+from hepafed_server.transport.grid_link import ABSENT, UNRECORDED
 from hepafed_shared.errors import HepafedError
 from tests.support.processes import hepafed, until
 from tests.support.studies import TINY_NETWORK

@@ -4,7 +4,7 @@ import random
 import pytest
 
 from hepafed_server.conduct import conduct
-from hepafed_server.journal import Journal
+from hepafed_server.transport.journal import Journal
 from hepafed_shared.errors import HepafedError
 from hepafed_simulation.consortium import Consortium
 from tests.server.test_training import weights_of

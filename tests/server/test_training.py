@@ -8,22 +8,22 @@ from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 
-from hepafed_server.programs.learner import rate_share
 from hepafed_server.programs.training import fit
-from hepafed_shared.analyses.registry import plan_of
+from hepafed_shared.analyses.planning import plan_of
+from hepafed_shared.data.loading import from_frame
 from hepafed_shared.errors import HepafedError
-from hepafed_shared.model.update import Update
+from hepafed_shared.models.neural.learner import rate_share
+from hepafed_shared.models.neural.update import Update
+from hepafed_shared.protocol import fixed_point
+from hepafed_shared.protocol.plain import run_plain
+from hepafed_shared.protocol.query import RandomSource
+from hepafed_shared.protocol.rows import Rows
 from hepafed_shared.study.proposal import Roles
 from hepafed_shared.study.settings import Training
-from hepafed_shared.sums import fixed_point
-from hepafed_shared.sums.plain import run_plain
-from hepafed_shared.sums.query import Chance
-from hepafed_shared.sums.rows import Rows
-from hepafed_shared.tables.loading import from_frame
 from hepafed_simulation.consortium import Consortium
-from tests.shared.networks.test_gradients import TorchLayers
+from tests.shared.models.neural.test_gradients import TorchLayers
 from tests.support.direct import run_study
-from tests.support.models import random_model, request, words
+from tests.support.models import random_model, request, tensors, words
 from tests.support.studies import TINY_NETWORK, sites_of, small_frame, small_study
 
 STILL = {"augmentation": 0, "sampling_rate": 1.0}
@@ -61,7 +61,7 @@ def test_a_masked_round_is_the_pooled_gradient_for_any_split_into_sites(ends):
     total = sum(words(consortium.site(name).reply([packed])) for name in consortium.patients)
     result = update.read(study, fixed_point.decode(total, fixed_point.exact_step(np.inf)))
     for kind, fitted in update.model.fitted.items():
-        network, features, labels = Rows(study, pooled).tensors(update.model.encoding, kind, "fit")
+        network, features, labels = tensors(Rows(study, pooled), update.model.encoding, kind, "fit")
         module = TorchLayers(network, torch.tensor(fitted.weights))
         mean_loss(module, features, labels).backward()
         assert result.patients == len(labels)
@@ -75,7 +75,7 @@ def test_a_federated_step_gives_the_weights_of_torchs_adamw_on_the_pooled_rows(s
     frame = small_frame(sizes)
     completed = run_study(study, sites_of(study, frame))
     model, rows = completed.bundle.model, Rows(study, from_frame(study, frame))
-    network, features, labels = rows.tensors(model.encoding, "ai-avb", "fit")
+    network, features, labels = tensors(rows, model.encoding, "ai-avb", "fit")
     shares = np.array([head.threshold for head in model.fitted["ai-avb"].heads])
     first = network.first_weights(np.random.default_rng(study.seed), np.log(shares / (1 - shares)))
     module = TorchLayers(network, torch.tensor(first))
@@ -94,9 +94,11 @@ def test_local_epochs_are_torchs_sgd_with_the_proximal_term(proximal):
     study = small_study(training=STILL | {"local_epochs": 4, "proximal": proximal})
     rows = Rows(study, patients := from_frame(study, small_frame()))
     update = Update(model=random_model(study, patients), sampling_rate=1.0)
-    result = update.read(study, update.answer(rows, Chance(np.random.default_rng(), lambda v: v)))
+    result = update.read(
+        study, update.answer(rows, RandomSource(np.random.default_rng(), lambda v: v))
+    )
     first = update.model.fitted["logistic"].weights
-    network, features, labels = rows.tensors(update.model.encoding, "logistic", "fit")
+    network, features, labels = tensors(rows, update.model.encoding, "logistic", "fit")
     module = TorchLayers(network, torch.tensor(first))
     start, optimizer = (
         [p.detach().clone() for p in module.parameters()],
@@ -119,13 +121,13 @@ def test_the_yardstick_converges_to_scikit_learns_logistic_regression():
     )
     rows = Rows(study, from_frame(study, small_frame((600,))))
     model = run_plain(fit(plan_of(study, Roles(("a",), ())), ("a",)), {"a": rows}).model
-    _, features, labels = rows.tensors(model.encoding, "logistic", "fit")
+    _, features, labels = tensors(rows, model.encoding, "logistic", "fit")
     for head, label in enumerate(labels.numpy().T):
         known = ~np.isnan(label)
         theirs = LogisticRegression(C=1 / study.training.ridge, tol=1e-8).fit(
             features[known], label[known]
         )
-        ours = expit(rows.logits(model, "logistic", "fit")[:, head])
+        ours = expit(model.logits(rows, "logistic", "fit")[:, head])
         assert np.abs(ours - theirs.predict_proba(features)[:, 1]).max() < 1e-3
 
 
@@ -140,7 +142,7 @@ def test_the_deep_path_learns_what_logistic_regression_cannot():
     model = run_plain(fit(plan_of(study, Roles(("a",), ())), ("a",)), {"a": rows}).model
     label = rows.of("internal").labels.death
     deep, linear = (
-        roc_auc_score(label, rows.logits(model, k, "internal")[:, 0]) for k in study.kinds
+        roc_auc_score(label, model.logits(rows, k, "internal")[:, 0]) for k in study.kinds
     )
     assert deep > 0.9
     assert linear < 0.6
@@ -250,7 +252,9 @@ def test_early_stopping_keeps_the_weights_from_before_the_network_overfitted():
         validation={"tuning_share": 0.6},
     )
     rows = Rows(study, from_frame(study, small_frame((200,))))
-    curve = run_plain(fit(plan_of(study, Roles(("a",), ())), ("a",)), {"a": rows}).curves["ai-avb"]
+    curve = run_plain(fit(plan_of(study, Roles(("a",), ())), ("a",)), {"a": rows}).results[
+        "rounds"
+    ]["ai-avb"]
     assert curve.kept == max(curve.tuning) - 9 < 190
     assert curve.tuning[curve.kept] < curve.tuning[max(curve.tuning)]
 

@@ -3,12 +3,12 @@
 import numpy as np
 import pytest
 
-from hepafed_client.vetting import read
-from hepafed_server.federation import Federation
-from hepafed_server.journal import Journal
+from hepafed_client.site.vetting import read
 from hepafed_server.programs.training import fit
-from hepafed_shared.analyses.registry import plan_of
-from hepafed_shared.model.update import Update
+from hepafed_server.transport.federation import Federation
+from hepafed_server.transport.journal import Journal
+from hepafed_shared.analyses.planning import plan_of
+from hepafed_shared.models.neural.update import Update
 from hepafed_shared.privacy.noise import Noise
 from hepafed_simulation.consortium import Consortium
 from tests.support.direct import DirectLink
@@ -42,7 +42,7 @@ def test_the_largest_answers_do_not_wrap(monkeypatch, patients, privacy, trainin
     while not isinstance(asks[0].query, Update):
         asks = program.send(federation._exchange(asks))
 
-    terms, most = plan.terms(asks[0]), min(asks[0].query.sensitivity(study), 64)
+    terms, most = plan.encoding(asks[0]), min(asks[0].query.sensitivity(study), 64)
     signs = np.resize([1.0, -1.0], terms.size)
     monkeypatch.setattr(Update, "answer", lambda *_: signs * patients * most)
     monkeypatch.setattr(Noise, "draw", lambda _, __, deviation: signs * 9 * deviation / 3**0.5)

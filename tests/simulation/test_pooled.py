@@ -20,7 +20,7 @@ def test_full_batches_give_the_federated_model(tmp_path):
     consortium = assemble(*saved(tmp_path), plain)
     rows = pooled.pool(pooled.centralized(consortium.proposal.study), consortium.patients)
     models = pooled.train_pooled(rows), rehearse(consortium).bundle.model
-    np.testing.assert_allclose(*(rows.logits(m, "ai-avb", "external") for m in models), atol=1e-3)
+    np.testing.assert_allclose(*(m.logits(rows, "ai-avb", "external") for m in models), atol=1e-3)
 
 
 def test_the_pooled_study_has_no_noise_and_no_local_epochs(tmp_path):

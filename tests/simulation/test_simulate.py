@@ -30,7 +30,7 @@ def interrupt(files, out, at=5, **options):
 
 
 def test_a_killed_private_run_resumes_to_the_same_bits(files, tmp_path, monkeypatch, no_drawing):
-    from hepafed_client.site import Site
+    from hepafed_client.site.site import Site
 
     out, settings = tmp_path / "run", ["privacy.epsilon=8"]
     code = """if True:

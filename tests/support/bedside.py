@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
-from hepafed_shared.model.risk_model import Fitted
+from hepafed_shared.data.loading import from_frame
+from hepafed_shared.models.state import Fitted
 from hepafed_shared.study.schema import Study
-from hepafed_shared.tables.loading import from_frame
 from tests.support.direct import run_study
 
 STUDY_TEXT = """\

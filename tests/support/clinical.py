@@ -6,19 +6,20 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
-from hepafed_server.federation import Federation
-from hepafed_server.journal import Journal
 from hepafed_server.programs.training import fit
-from hepafed_shared.analyses.analysis import Table, Trained
+from hepafed_server.report.findings import Table
+from hepafed_server.transport.federation import Federation
+from hepafed_server.transport.journal import Journal
+from hepafed_shared.analyses.analysis import Context, Trained
 from hepafed_shared.analyses.cohorts import cohort_sizes
 from hepafed_shared.analyses.patients import chapter as patients_chapter
-from hepafed_shared.analyses.registry import plan_of
+from hepafed_shared.analyses.planning import plan_of
 from hepafed_shared.analyses.treatment import chapter as treatment_chapter
 from hepafed_shared.analyses.treatment.program import compare
-from hepafed_shared.clinical.scores import with_scores
+from hepafed_shared.data.loading import from_frame
+from hepafed_shared.protocol.rows import Rows
+from hepafed_shared.study.clinical.scores import with_scores
 from hepafed_shared.study.schema import Study
-from hepafed_shared.sums.rows import Rows
-from hepafed_shared.tables.loading import from_frame
 from hepafed_simulation.consortium import Consortium
 from tests.support.direct import DirectLink
 
@@ -26,7 +27,7 @@ from tests.support.direct import DirectLink
 @dataclass
 class Run:
     study: Study
-    trained: Trained
+    context: Context
     found: object
     pooled: pd.DataFrame
     """Every screened patient: values, labels, `<outcome>_time` and `_event`, cohort, arm, high."""
@@ -59,7 +60,7 @@ def run(study, sites, analysis=chapters):
 
     def program():
         model = (yield from fit(plan, plan.roles.training)).model
-        trained = Trained(model, {}, (yield from cohort_sizes(plan)), {})
+        trained = Context((yield from cohort_sizes(plan)), Trained(model, {}, {}))
         before = federation.exchanges
         found = yield from analysis(plan, trained)
         return trained, found, federation.exchanges - before
@@ -79,7 +80,7 @@ def _frame(rows, model):
     cohorts = ["training", "internal", "external", "eligible"]
     frame["cohort"] = np.select([rows.mask(cohort) for cohort in cohorts], cohorts, "excluded")
     frame["arm"], frame["high"] = np.nan_to_num(patients.treated, nan=2), False
-    risks = expit(rows.logits(model, study.model.kind, "eligible")[:, 0])
+    risks = expit(model.logits(rows, study.model.kind, "eligible")[:, 0])
     frame.loc[rows.mask("eligible"), "high"] = (
         risks >= model.fitted[study.model.kind].heads[0].threshold
     )

@@ -1,7 +1,7 @@
 """Real sites behind a link that calls them directly, for tests that are not about Flower."""
 
 from hepafed_server.conduct import conduct
-from hepafed_server.journal import Journal
+from hepafed_server.transport.journal import Journal
 from hepafed_simulation.consortium import Consortium
 
 

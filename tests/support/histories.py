@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
+from hepafed_shared.data.loading import load_site
 from hepafed_shared.study.schema import Study
-from hepafed_shared.tables.loading import load_site
 from tests.support.bedside import shaken
 from tests.support.direct import run_study
 

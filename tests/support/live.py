@@ -15,12 +15,12 @@ from hepafed_server.conduct import conduct
 from hepafed_server.coordinator.calls import Caller
 from hepafed_server.coordinator.folder import Coordinator
 from hepafed_server.coordinator.grid import SuperLinkGrid
-from hepafed_server.grid_link import GridLink
-from hepafed_server.journal import Journal
+from hepafed_server.transport.grid_link import GridLink
+from hepafed_server.transport.journal import Journal
 from hepafed_shared.arrays import split
-from hepafed_shared.consortium.documents import read_proposal
-from hepafed_shared.flower.identity import own_run
-from hepafed_shared.tables.loading import load_site
+from hepafed_shared.data.loading import load_site
+from hepafed_shared.protocol.consortium.documents import read_proposal
+from hepafed_shared.protocol.flower.identity import own_run
 from hepafed_simulation.consortium import Consortium
 from tests.support.direct import DirectLink
 from tests.support.processes import Processes, hepafed, until

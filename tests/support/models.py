@@ -2,14 +2,16 @@
 
 import numpy as np
 
-from hepafed_shared.analyses.distributions import fit_preprocessing
-from hepafed_shared.analyses.registry import plan_of
-from hepafed_shared.model.risk_model import Encoding, Fitted, Head, RiskModel
+from hepafed_shared.analyses.planning import plan_of
+from hepafed_shared.models.distributions import fit_preprocessing
+from hepafed_shared.models.neural.network import network_of
+from hepafed_shared.models.risk_model import RiskModel
+from hepafed_shared.models.state import Encoding, Fitted, Head
+from hepafed_shared.protocol.plain import run_plain
+from hepafed_shared.protocol.program import Ask
+from hepafed_shared.protocol.rows import Rows
+from hepafed_shared.protocol.wire import request_bytes
 from hepafed_shared.study.proposal import Roles
-from hepafed_shared.sums.plain import run_plain
-from hepafed_shared.sums.program import Ask
-from hepafed_shared.sums.rows import Rows
-from hepafed_shared.sums.wire import request_bytes
 
 
 def random_model(study, patients, seed=0, spread=0.1):
@@ -18,7 +20,7 @@ def random_model(study, patients, seed=0, spread=0.1):
     encoding = Encoding(preprocessing=run_plain(program, {"a": Rows(study, patients)}))
     random, fitted = np.random.default_rng(seed), {}
     for kind in study.kinds:
-        network = encoding.network(study, kind)
+        network = network_of(study, encoding, kind)
         weights = network.first_weights(random, np.zeros(network.heads))
         weights += random.normal(0, spread, len(weights)).astype(np.float32)
         fitted[kind] = Fitted(weights=weights, heads=(Head(),) * network.heads)
@@ -33,3 +35,8 @@ def request(proposal, sequence, release, query, sites=None):
 def words(reply):
     assert reply.code == "ok"
     return np.frombuffer(reply.vector, "<u8")
+
+
+def tensors(rows, encoding, kind, cohort):
+    network = network_of(rows.study, encoding, kind)
+    return network, *network.tensors(rows, cohort)

@@ -3,8 +3,8 @@
 import numpy as np
 from scipy.special import expit, logit
 
-from hepafed_shared.analyses.performance.estimates import Estimate
 from hepafed_shared.analyses.performance.noised import from_noised, private_cuts
+from hepafed_shared.stats.estimate import Estimate
 
 
 def coverage(patients, shift, noise, trials):

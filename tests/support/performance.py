@@ -7,17 +7,18 @@ import pandas as pd
 from scipy.special import expit
 
 from hepafed_server.conduct import merged_results
-from hepafed_shared.analyses.analysis import Trained
+from hepafed_shared.analyses.analysis import Context, Trained
 from hepafed_shared.analyses.cohorts import cohort_sizes
 from hepafed_shared.analyses.performance.chapter import ANALYSIS
-from hepafed_shared.analyses.registry import plan_of
-from hepafed_shared.model.preprocessing import NumberSummary, Preprocessing
-from hepafed_shared.model.risk_model import Encoding, Fitted, Head, RiskModel
+from hepafed_shared.analyses.planning import plan_of
+from hepafed_shared.models.risk_model import RiskModel
+from hepafed_shared.models.state import Encoding, Fitted, Head
+from hepafed_shared.protocol.patients import Patients
+from hepafed_shared.protocol.preprocessing import NumberSummary, Preprocessing
+from hepafed_shared.protocol.query import Sum
+from hepafed_shared.protocol.rows import Rows
 from hepafed_shared.study.proposal import Roles, resolved
 from hepafed_shared.study.schema import Study
-from hepafed_shared.sums.query import Sum
-from hepafed_shared.sums.rows import Rows
-from hepafed_shared.tables.patients import Patients
 
 THRESHOLD = 0.2
 OWN = "ai-avb"
@@ -91,7 +92,7 @@ def evaluate(frame, study=None):
     encoding = Encoding(preprocessing=Preprocessing(variables={"age": age}))
     model = RiskModel(encoding=encoding, fitted=dict.fromkeys(study.kinds, fitted))
     sizes = answered(cohort_sizes(plan), plan, sites)
-    findings = answered(ANALYSIS.run(plan, Trained(model, {}, sizes, {})), plan, sites)
+    findings = answered(ANALYSIS.run(plan, Context(sizes, Trained(model, {}, {}))), plan, sites)
     cohorts = {"external": {"patients": sizes.shown("external")}}
     return findings, merged_results(findings) | {"cohorts": cohorts}
 
@@ -100,7 +101,7 @@ def answered(program, plan, sites):
     """As `run_plain`, but a sum of too few sites gets the answers that they would really give."""
 
     def total(ask):
-        respond = ask.query.alone if plan.terms(ask).alone else ask.query.tally
+        respond = ask.query.alone if plan.encoding(ask).alone else ask.query.tally
         answers = [a for site in ask.sites if (a := respond(sites[site])) is not None]
         zeros = np.zeros(ask.query.size(plan.study))
         return Sum(sum(answers, zeros), ask.sites, withheld=len(ask.sites) - len(answers))

@@ -4,9 +4,9 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
+from hepafed_shared.data.loading import from_frame
 from hepafed_shared.study.proposal import resolved
 from hepafed_shared.study.schema import Study
-from hepafed_shared.tables.loading import from_frame
 
 TINY_NETWORK = {"kind": "ai-avb", "widths": [4, 4, 8], "head": 8}
 

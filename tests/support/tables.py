@@ -4,9 +4,9 @@ import tomllib
 
 import pytest
 
+from hepafed_shared.data.loading import load_site
+from hepafed_shared.data.readers.problems import DataError
 from hepafed_shared.study.schema import Study
-from hepafed_shared.tables.loading import load_site
-from hepafed_shared.tables.problems import DataError
 
 STUDY_TEXT = """\
 name = "liver"

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 
 import httpx
 
-from hepafed_shared.consortium.documents import printable
-from hepafed_shared.consortium.fleet import Rejection, Trouble
+from hepafed_shared.protocol.consortium.documents import printable
+from hepafed_shared.protocol.consortium.fleet import Rejection, Trouble
 from hepafed_shared.study.proposal import VERSION
 
 _NEW_INVITATION = "ask the lead for the current invitation, and load it with `hepafed site trust`"

@@ -3,13 +3,13 @@
 import json
 from collections.abc import Iterator
 
-from hepafed_client.audit import Entry
-from hepafed_client.ledger import Approval, Ledger
-from hepafed_client.policy import Policy
-from hepafed_shared.consortium.documents import printable
+from hepafed_client.site.audit import Entry
+from hepafed_client.site.ledger import Approval, Ledger
+from hepafed_client.site.policy import Policy
+from hepafed_shared.data.readers.problems import counted
 from hepafed_shared.errors import HepafedError
 from hepafed_shared.privacy.accounting import epsilon
-from hepafed_shared.tables.problems import counted
+from hepafed_shared.protocol.consortium.documents import printable
 
 
 def title(ledger: Ledger, approval: Approval) -> str:

@@ -23,11 +23,11 @@ from flwr.supercore.protobuf.constants import PROTOBUF_MEDIA_TYPE
 from google.protobuf.message import DecodeError
 from google.protobuf.message import Message as Protobuf
 
-import hepafed_shared.flower  # noqa: F401 (it switches Flower's outbound calls off)
+import hepafed_shared.protocol.flower  # noqa: F401 (it switches Flower's outbound calls off)
 from hepafed_client.daemon import advice
-from hepafed_shared.consortium.documents import Invitation
-from hepafed_shared.consortium.fleet import CHECK, HOLD, VERSION_HEADER, RunState
 from hepafed_shared.errors import HepafedError
+from hepafed_shared.protocol.consortium.documents import Invitation
+from hepafed_shared.protocol.consortium.fleet import CHECK, HOLD, VERSION_HEADER, RunState
 from hepafed_shared.study.proposal import VERSION
 
 MOST_BYTES = 10**9

@@ -2,11 +2,11 @@
 
 from pathlib import Path
 
-from hepafed_shared.consortium import files
+from hepafed_shared import files
+from hepafed_shared.data.loading import data_files, load_site
 from hepafed_shared.errors import HepafedError
+from hepafed_shared.protocol.patients import Patients
 from hepafed_shared.study.schema import Study
-from hepafed_shared.tables.loading import data_files, load_site
-from hepafed_shared.tables.patients import Patients
 
 
 class Export:

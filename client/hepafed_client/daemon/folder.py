@@ -14,11 +14,11 @@ from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
 from hepafed_client.daemon.settings import Settings
-from hepafed_client.ledger import Ledger
-from hepafed_shared.consortium import files
-from hepafed_shared.consortium.documents import Identity, Invitation, node_key_text
+from hepafed_client.site.ledger import Ledger
+from hepafed_shared import files
 from hepafed_shared.errors import HepafedError
 from hepafed_shared.privacy.keys import SiteSecret
+from hepafed_shared.protocol.consortium.documents import Identity, Invitation, node_key_text
 from hepafed_shared.study.file import read_toml, validated
 
 log = logging.getLogger("hepafed.site")

@@ -10,10 +10,10 @@ from flwr.app import Context, UserConfig
 from hepafed_client.daemon.export import Export
 from hepafed_client.daemon.folder import SiteFolder
 from hepafed_client.daemon.settings import Settings
-from hepafed_client.ledger import Ledger
-from hepafed_client.site import Site
-from hepafed_shared.consortium import files
-from hepafed_shared.flower import handover
+from hepafed_client.site.ledger import Ledger
+from hepafed_client.site.site import Site
+from hepafed_shared import files
+from hepafed_shared.protocol.flower import handover
 
 FOLDER = "site-dir"
 

@@ -5,19 +5,19 @@ from dataclasses import dataclass
 
 from hepafed_client.daemon.selection import selection
 from hepafed_client.daemon.settings import Settings
-from hepafed_client.site import Site
-from hepafed_shared.consortium.documents import Invitation, printable, spaced
+from hepafed_client.site.site import Site
+from hepafed_shared.data import checking
+from hepafed_shared.data.parsing.declared import expected_levels
+from hepafed_shared.data.parsing.mapping import find_mapping, load_mapping
+from hepafed_shared.data.readers.problems import counted
 from hepafed_shared.errors import HepafedError
 from hepafed_shared.privacy.accounting import epsilon
+from hepafed_shared.protocol.consortium.documents import Invitation, printable, spaced
+from hepafed_shared.protocol.patients import Patients
+from hepafed_shared.protocol.plan import Plan
+from hepafed_shared.protocol.release import Release
 from hepafed_shared.study.proposal import Proposal
 from hepafed_shared.study.settings import FEWEST_SITES
-from hepafed_shared.sums.plan import Plan
-from hepafed_shared.sums.release import Release
-from hepafed_shared.tables import checking
-from hepafed_shared.tables.mapping import find_mapping, load_mapping
-from hepafed_shared.tables.parsing import expected_levels
-from hepafed_shared.tables.patients import Patients
-from hepafed_shared.tables.problems import counted
 
 
 @dataclass(frozen=True)

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 
-from hepafed_shared.study.clinical import Criterion
+from hepafed_shared.data.readers.problems import counted
+from hepafed_shared.protocol.patients import Patients
+from hepafed_shared.protocol.plan import Plan
+from hepafed_shared.protocol.rows import Cohort, Rows
+from hepafed_shared.study.clinical_sections import Criterion
 from hepafed_shared.study.columns import either
-from hepafed_shared.sums.plan import Plan
-from hepafed_shared.sums.rows import Cohort, Rows
-from hepafed_shared.tables.patients import Patients
-from hepafed_shared.tables.problems import counted
 
 _USES: dict[Cohort, str] = {
     "fit": "to fit the model",

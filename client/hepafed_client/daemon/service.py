@@ -13,9 +13,9 @@ from hepafed_client.app import app
 from hepafed_client.daemon.connection import Connection, LinkError
 from hepafed_client.daemon.folder import SiteFolder, log
 from hepafed_client.daemon.node import node_config, warm_site
-from hepafed_shared.consortium import files
-from hepafed_shared.consortium.fleet import HOLD
-from hepafed_shared.flower.identity import stamp
+from hepafed_shared import files
+from hepafed_shared.protocol.consortium.fleet import HOLD
+from hepafed_shared.protocol.flower.identity import stamp
 
 _LONGEST_PAUSE = 8.0
 

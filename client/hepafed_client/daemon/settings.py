@@ -6,9 +6,9 @@ from typing import Literal
 
 from pydantic import field_validator
 
-from hepafed_client.policy import Policy
+from hepafed_client.site.policy import Policy
 from hepafed_shared.arrays import Frozen
-from hepafed_shared.consortium.documents import SiteName
+from hepafed_shared.protocol.consortium.documents import SiteName
 from hepafed_shared.study.file import toml_value
 
 _TEXT = """\

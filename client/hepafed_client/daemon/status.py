@@ -6,7 +6,7 @@ from contextlib import closing
 from hepafed_client.daemon import books
 from hepafed_client.daemon.connection import Connection, LinkError
 from hepafed_client.daemon.folder import SiteFolder
-from hepafed_shared.consortium import files
+from hepafed_shared import files
 from hepafed_shared.study.proposal import VERSION
 
 

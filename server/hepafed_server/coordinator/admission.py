@@ -11,8 +11,8 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from hepafed_server.coordinator.nodes import Node, Nodes
-from hepafed_shared.consortium.documents import printable
-from hepafed_shared.consortium.fleet import VERSION_HEADER, Rejection, Trouble
+from hepafed_shared.protocol.consortium.documents import printable
+from hepafed_shared.protocol.consortium.fleet import VERSION_HEADER, Rejection, Trouble
 from hepafed_shared.study.proposal import VERSION
 
 TOO_LARGE = "its answer was over max_message_mb; raise that in coordinator.toml and restart"

@@ -14,9 +14,9 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.hazmat.primitives.asymmetric.types import PrivateKeyTypes
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
-from hepafed_shared.consortium.address import Address
-from hepafed_shared.consortium.documents import Invitation
 from hepafed_shared.errors import HepafedError
+from hepafed_shared.protocol.consortium.address import Address
+from hepafed_shared.protocol.consortium.documents import Invitation
 
 AUTHORITY_LIFE, SERVER_LIFE = timedelta(days=3650), timedelta(days=365)
 RENEW_WITHIN = timedelta(days=30)

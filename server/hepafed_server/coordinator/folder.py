@@ -11,16 +11,17 @@ from pydantic import Field
 
 from hepafed_server.coordinator import certificates
 from hepafed_server.coordinator.certificates import Issued
+from hepafed_shared import files
 from hepafed_shared.arrays import Frozen
-from hepafed_shared.consortium import files
-from hepafed_shared.consortium.address import Address, AddressText
-from hepafed_shared.consortium.documents import Identity, Invitation
-from hepafed_shared.consortium.fleet import RunState
 from hepafed_shared.errors import HepafedError
+from hepafed_shared.protocol.consortium.address import Address, AddressText
+from hepafed_shared.protocol.consortium.documents import Identity, Invitation
+from hepafed_shared.protocol.consortium.fleet import RunState
 from hepafed_shared.study.columns import token
+from hepafed_shared.study.declarations import suggestion
 from hepafed_shared.study.file import read_toml, toml_value, validated
 from hepafed_shared.study.proposal import Proposal
-from hepafed_shared.study.schema import Study, suggestion
+from hepafed_shared.study.schema import Study
 
 _SETTINGS = """\
 # Read when `hepafed coordinator start` starts.

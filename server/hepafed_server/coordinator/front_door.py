@@ -19,7 +19,7 @@ from hepafed_server.coordinator.admission import TOO_LARGE, RejectedError, admit
 from hepafed_server.coordinator.folder import Coordinator
 from hepafed_server.coordinator.nodes import Node, Nodes
 from hepafed_server.coordinator.relay import Relay
-from hepafed_shared.consortium.fleet import CHECK, HOLD, VERSION_HEADER, Trouble
+from hepafed_shared.protocol.consortium.fleet import CHECK, HOLD, VERSION_HEADER, Trouble
 
 _FLEET = "/v1/fleet/"
 _CALLS = {

@@ -11,7 +11,7 @@ from flwr.proto import message_pb2
 from flwr.proto.node_pb2 import NodeInfo
 
 from hepafed_server.coordinator import calls
-from hepafed_shared.flower.grid import PlainGrid
+from hepafed_shared.protocol.flower.grid import PlainGrid
 
 
 class SuperLinkGrid(PlainGrid):

@@ -10,8 +10,8 @@ from flwr.supercore.constant import NodeStatus
 
 from hepafed_server.coordinator.calls import Attendance, Presence
 from hepafed_server.coordinator.folder import Coordinator
-from hepafed_shared.consortium import files
-from hepafed_shared.consortium.fleet import HOLD
+from hepafed_shared import files
+from hepafed_shared.protocol.consortium.fleet import HOLD
 
 log = logging.getLogger("hepafed.coordinator")
 

@@ -26,7 +26,7 @@ from flwr.supercore.inflatable.inflatable_utils import inflate_object_from_conte
 from flwr.superlink.servicer.fleet import fleet_handlers
 
 from hepafed_server.coordinator.calls import Letter
-from hepafed_shared.flower.identity import stamp
+from hepafed_shared.protocol.flower.identity import stamp
 
 
 @dataclass

@@ -17,14 +17,14 @@ from hepafed_server.coordinator.calls import Caller
 from hepafed_server.coordinator.folder import Coordinator
 from hepafed_server.coordinator.grid import SuperLinkGrid
 from hepafed_server.coordinator.watch import Watch
-from hepafed_server.grid_link import PATIENCE, GridLink
-from hepafed_server.journal import Journal
-from hepafed_shared.consortium import files
-from hepafed_shared.consortium.documents import read_proposal
-from hepafed_shared.consortium.fleet import RunState
+from hepafed_server.transport.grid_link import PATIENCE, GridLink
+from hepafed_server.transport.journal import Journal
+from hepafed_shared import files
 from hepafed_shared.errors import HepafedError
-from hepafed_shared.flower import handover
-from hepafed_shared.flower.identity import own_run
+from hepafed_shared.protocol.consortium.documents import read_proposal
+from hepafed_shared.protocol.consortium.fleet import RunState
+from hepafed_shared.protocol.flower import handover
+from hepafed_shared.protocol.flower.identity import own_run
 from hepafed_shared.study.proposal import Proposal
 
 

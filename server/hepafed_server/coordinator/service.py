@@ -9,9 +9,9 @@ import time
 from hepafed_server.coordinator import superlink
 from hepafed_server.coordinator.folder import Coordinator
 from hepafed_server.coordinator.nodes import log
-from hepafed_shared.consortium import files
-from hepafed_shared.consortium.address import Address
+from hepafed_shared import files
 from hepafed_shared.errors import HepafedError
+from hepafed_shared.protocol.consortium.address import Address
 
 _QUICK_DEATH, _MOST_QUICK_DEATHS = 5.0, 5
 

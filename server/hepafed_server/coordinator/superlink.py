@@ -12,7 +12,7 @@ from flwr.supercore.object_store import ObjectStoreFactory
 from flwr.superlink.federation import NoOpFederationManager
 from flwr.superlink.main import create_app
 
-import hepafed_shared.flower  # noqa: F401 (it switches Flower's outbound calls off)
+import hepafed_shared.protocol.flower  # noqa: F401 (it switches Flower's outbound calls off)
 from hepafed_server.coordinator.back_door import BackDoor
 from hepafed_server.coordinator.certificates import server_context
 from hepafed_server.coordinator.flower_run import FlowerRun
@@ -20,7 +20,7 @@ from hepafed_server.coordinator.folder import Coordinator
 from hepafed_server.coordinator.front_door import FrontDoor
 from hepafed_server.coordinator.nodes import Nodes
 from hepafed_server.coordinator.relay import Relay
-from hepafed_shared.consortium.fleet import HOLD
+from hepafed_shared.protocol.consortium.fleet import HOLD
 
 DATABASE = "superlink.db"
 

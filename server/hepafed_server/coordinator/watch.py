@@ -5,8 +5,8 @@ from collections.abc import Callable, Mapping
 
 from hepafed_server.coordinator.calls import Caller
 from hepafed_server.coordinator.folder import Coordinator
-from hepafed_server.federation import Progress
-from hepafed_shared.consortium.fleet import RunState
+from hepafed_server.transport.federation import Progress
+from hepafed_shared.protocol.consortium.fleet import RunState
 from hepafed_shared.study.proposal import Proposal
 
 _NOTICE_AFTER = 2.0

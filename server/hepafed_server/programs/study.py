@@ -1,24 +1,40 @@
 """The whole study: train, and only then ask anything of the held-out sites."""
 
-from hepafed_server.programs.training import Announce, Fit, fit
-from hepafed_shared.analyses.analysis import Finding, Trained
-from hepafed_shared.analyses.cohorts import cohort_sizes
-from hepafed_shared.analyses.registry import ANALYSES
-from hepafed_shared.sums.plan import Plan
-from hepafed_shared.sums.program import Program, together
+from typing import Any
+
+from hepafed_server.programs.training import Announce, fit
+from hepafed_shared.analyses.analysis import Context, Trained
+from hepafed_shared.analyses.cohorts import CohortSizes, cohort_sizes
+from hepafed_shared.analyses.planning import analyses_of
+from hepafed_shared.disclosure.gate import Gate
+from hepafed_shared.models.risk_model import RiskModel
+from hepafed_shared.protocol.plan import Plan
+from hepafed_shared.protocol.program import Program, together
 
 
 def study_program(
     plan: Plan, announce: Announce | None = None
-) -> Program[tuple[Fit, Trained, list[Finding]]]:
-    roles = plan.roles
+) -> Program[tuple[RiskModel, CohortSizes, dict[str, Any]]]:
+    """The model, and the result of each trainer and each analysis by its name."""
+    study, roles = plan.study, plan.roles
     fits = yield from together({sites: fit(plan, sites, announce) for sites in roles.training_sets})
     main, *others = fits.values()
     trained = Trained(
         main.model,
-        dict(zip(plan.study.predicted, map(float, main.rates.shares), strict=True)),
-        (yield from cohort_sizes(plan)),
+        dict(zip(study.predicted, map(float, main.rates.shares), strict=True)),
         {fold: other.model for fold, other in zip(roles.folds, others, strict=True)},
     )
-    found = yield from together(dict(enumerate(each.run(plan, trained) for each in ANALYSES)))
-    return main, trained, [finding for findings in found.values() for finding in findings]
+    sizes = yield from cohort_sizes(plan)
+    results = yield from together(
+        {
+            name: own.run(plan, Context(sizes, trained if own.needs_predictions(study) else None))
+            for name, own in analyses_of(study).items()
+        }
+    )
+    gate = Gate.of(study)
+    # Analyses that still word their own findings return a list of them.
+    found = {
+        n: r if isinstance(r, list) else gate.publish(r)
+        for n, r in (main.results | results).items()
+    }
+    return main.model, sizes, found

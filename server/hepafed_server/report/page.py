@@ -9,10 +9,10 @@ from typing import NamedTuple
 import jinja2
 from markupsafe import Markup
 
-from hepafed_shared.analyses.analysis import Figure, Finding, Part, Table
-from hepafed_shared.pages.drawing import svg
-from hepafed_shared.pages.look import stylesheet
-from hepafed_shared.tables.spreadsheet import csv_text
+from hepafed_server.report.drawing import svg
+from hepafed_server.report.findings import Figure, Finding, Part, Table
+from hepafed_server.report.look import stylesheet
+from hepafed_shared.data.spreadsheet import csv_text
 
 _UNBROKEN = re.compile(
     r"(\([-−+\d.,%]+ to [-−+\d.,%]+\)|\(n = [\d,]+\)|[\d,]+ \([\d.]+%\)|[<>] [\d.]+)"

@@ -4,10 +4,9 @@ import platform
 from importlib.metadata import version
 from pathlib import Path
 
-from hepafed_server.conduct import Completed
+from hepafed_server.report.findings import Finding, Listing, Table
 from hepafed_server.report.page import write_page
-from hepafed_server.report.tripod import checklist
-from hepafed_shared.analyses.analysis import Finding, Listing, Table
+from hepafed_server.report.sections.tripod import checklist
 from hepafed_shared.study.file import toml_key, toml_value
 from hepafed_shared.study.proposal import Proposal
 from hepafed_shared.study.schema import Study
@@ -15,9 +14,8 @@ from hepafed_shared.study.schema import Study
 _LIBRARIES = ("flwr", "torch", "opacus", "numpy", "scipy", "pandas")
 
 
-def write_report(completed: Completed, folder: Path) -> None:
-    study = completed.proposal.study
-    findings = [*completed.findings, _record(completed.proposal, completed.results["exchanges"])]
+def write_report(proposal: Proposal, found: list[Finding], exchanges: int, folder: Path) -> None:
+    study, findings = proposal.study, [*found, _record(proposal, exchanges)]
     write_page(
         folder / "report.html",
         study.name,
@@ -37,7 +35,8 @@ def _record(proposal: Proposal, exchanges: int) -> Finding:
         )
         if names
     ]
-    software = [["hepafed", proposal.version], ["Python", platform.python_version()]]
+    software = [["hepafed", proposal.version], *map(list, proposal.packages.items())]
+    software += [["Python", platform.python_version()]]
     software += [[name, version(name)] for name in _LIBRARIES]
     run = f"Every site approved the proposal, for the run “{proposal.run}”."
     if proposal.simulated:

@@ -1,19 +1,21 @@
-"""What an analysis is given, and what it hands to the report."""
+"""The analysis: it asks its queries, and returns a typed result for the report to word.
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+A package adds one under the entry point group `hepafed.analyses`. docs/extending.md has one.
+"""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from typing import Generic, TypeVar
 
 from hepafed_shared.analyses.cohorts import CohortSizes
-from hepafed_shared.model.risk_model import RiskModel
+from hepafed_shared.models.risk_model import RiskModel
+from hepafed_shared.protocol.plan import Plan
+from hepafed_shared.protocol.program import Program
+from hepafed_shared.protocol.release import Release
 from hepafed_shared.study.proposal import Roles, Sites
 from hepafed_shared.study.schema import Study
-from hepafed_shared.sums.plan import Plan
-from hepafed_shared.sums.program import Program
-from hepafed_shared.sums.release import Release
 
-if TYPE_CHECKING:
-    import matplotlib.figure
+Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
@@ -23,65 +25,28 @@ class Trained:
     model: RiskModel
     base_rates: Mapping[str, float]
     """Each predicted outcome's share of events in the training rows, coarsely."""
-    sizes: CohortSizes
     folds: Mapping[Sites, RiskModel]
     """For the sites that each fold leaves out, the model that was fitted without them."""
 
 
 @dataclass(frozen=True)
-class Table:
-    name: str
-    """The stem of its CSV file."""
-    title: str
-    columns: Sequence[str]
-    rows: Sequence[Sequence[str]]
-    """As they are to be shown, after the cell rule. A row of one cell is a subheading, and a first
-    cell that begins with a space is indented."""
-    note: str = ""
-    keys: int = 0
-    """How many leading columns group the rows. The page shows each group's only once."""
+class Context:
+    """What an analysis starts from."""
+
+    sizes: CohortSizes
+    given: Trained | None = None
+
+    @property
+    def trained(self) -> Trained:
+        if self.given is None:
+            raise ValueError("an analysis that uses the model must say that it needs predictions")
+        return self.given
 
 
 @dataclass(frozen=True)
-class Figure:
-    name: str
-    """The stem of its SVG file."""
-    title: str
-    draw: Callable[["matplotlib.figure.Figure"], None]
-    note: str = ""
-    size: tuple[float, float] = (9.0, 3.6)
-    """In inches."""
-
-
-@dataclass(frozen=True)
-class Listing:
-    """Text to be shown as it is, such as the study file."""
-
-    title: str
-    text: str
-
-
-Part = str | Table | Figure | Listing
-
-
-@dataclass(frozen=True)
-class Finding:
-    """A section of the report. All of it is published, so all of it obeys the cell rule."""
-
-    title: str
-    parts: Sequence[Part] = ()
-    """Paragraphs of plain text, tables and figures, in reading order."""
-    results: Mapping[str, Any] = field(default_factory=dict)
-    """Merged, key by key at every depth, into results.json."""
-    headline: str = ""
-    """What was found, in a few plain sentences, a line a paragraph. The page opens with these."""
-    tripod: Sequence[str] = ()
-    """The items of the TRIPOD+AI checklist that the section bears on, such as "20a"."""
-
-
-@dataclass(frozen=True)
-class Analysis:
-    """Runs after training, beside the other analyses. To add one, name it in `registry`."""
-
+class Analysis(Generic[Result]):
     releases: Callable[[Study, Roles], Iterable[Release]]
-    run: Callable[[Plan, Trained], Program[Sequence[Finding]]]
+    run: Callable[[Plan, Context], Program[Result]]
+    """All of its result is published, once it has passed `disclosure.gate`."""
+    needs_predictions: Callable[[Study], bool] = lambda study: False
+    applies: Callable[[Study], bool] = lambda study: True

@@ -7,7 +7,7 @@ it must be the same one in every table, or each table would publish one half of 
 import numpy as np
 
 from hepafed_shared.arrays import Floats
-from hepafed_shared.privacy import cells
+from hepafed_shared.disclosure import cells
 from hepafed_shared.study.columns import ColumnOutcome
 from hepafed_shared.study.schema import Study
 

@@ -1,1 +1,1 @@
-"""Masks, noise, the budget and the cell rule."""
+"""Masks, noise and the privacy budget."""

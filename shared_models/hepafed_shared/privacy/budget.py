@@ -1,7 +1,7 @@
 """Splits a study's ε over its releases, and finds the noise for each."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -9,12 +9,9 @@ from scipy.optimize import brentq
 from scipy.special import log_ndtr, ndtr
 
 from hepafed_shared.privacy.accounting import Charge, epsilon
-from hepafed_shared.study.proposal import Roles
-from hepafed_shared.study.settings import Privacy
-from hepafed_shared.sums.release import Release
 
 
-class _Claim(NamedTuple):
+class Claim(NamedTuple):
     name: str
     share: float
     sampling_rate: float
@@ -31,29 +28,13 @@ class _Claim(NamedTuple):
         return Charge(multiplier, self.sampling_rate, self.steps)
 
 
-def calibrate(privacy: Privacy, roles: Roles, releases: Sequence[Release]) -> dict[str, float]:
-    """Each release's noise multiplier, such that no site spends more than ε.
-
-    The releases that reach a training site divide its budget by their shares. Those that reach
-    only held-out sites then divide what these sites have left.
-    """
-    if privacy.epsilon is None:
-        return {}
-
-    def claims(sites: Sequence[str]) -> tuple[_Claim, ...]:
-        return tuple(
-            _Claim(r.name, r.share, r.sampling_rate, r.times * r.local_steps)
-            for r in releases
-            if any(r.reaches(site) for site in sites)
-        )
-
-    return _calibrate(
-        privacy.epsilon, privacy.delta, claims(roles.training), claims(roles.held_out)
-    )
-
-
 @lru_cache(maxsize=64)
-def _calibrate(target: float, delta: float, *roles: tuple[_Claim, ...]) -> dict[str, float]:
+def calibrate(target: float, delta: float, *roles: tuple[Claim, ...]) -> dict[str, float]:
+    """Each claim's noise multiplier, such that no site spends more than the target ε.
+
+    The claims on the training sites, which come first, divide the budget by their shares. Those
+    on the held-out sites alone then divide what these sites have left.
+    """
     settled: dict[str, Charge] = {}
     for claims in roles:
         spent = [settled[claim.name] for claim in claims if claim.name in settled]
@@ -62,9 +43,7 @@ def _calibrate(target: float, delta: float, *roles: tuple[_Claim, ...]) -> dict[
     return {name: charge.noise_multiplier for name, charge in settled.items()}
 
 
-def _fill(
-    target: float, delta: float, spent: list[Charge], free: list[_Claim]
-) -> dict[str, Charge]:
+def _fill(target: float, delta: float, spent: list[Charge], free: list[Claim]) -> dict[str, Charge]:
     shares = sum(claim.share for claim in free)
 
     def charges(strength: float) -> dict[str, Charge]:

@@ -11,8 +11,9 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from hepafed_shared.errors import HepafedError
-from hepafed_shared.networks.registry import network_class
-from hepafed_shared.study.schema import Study, suggestion
+from hepafed_shared.study import extensions
+from hepafed_shared.study.declarations import suggestion
+from hepafed_shared.study.schema import Study
 from hepafed_shared.study.settings import Model
 
 ModelT = TypeVar("ModelT", bound=BaseModel)
@@ -44,8 +45,9 @@ def load_study(path: Path, overrides: Iterable[str] = ()) -> Study:
     for override in changes:
         _override(document, override)
     study = validated(Study, document, f"{path}")
+    extensions.packages_of(study)  # It names a model kind or an analysis that is not installed.
     if study.model.model_extra:
-        settings = network_class(study.model.kind).Settings
+        settings = extensions.load(extensions.MODELS, study.model.kind).function.Settings
         validated(settings, study.model.model_extra, f"{path}, [model]")
     return study
 

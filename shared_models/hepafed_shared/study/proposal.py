@@ -4,16 +4,17 @@ import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from importlib.metadata import version
+from importlib.metadata import distributions, version
 from typing import Literal, Self
 
 from pydantic import Field
 
 from hepafed_shared.arrays import Frozen
 from hepafed_shared.errors import HepafedError
-from hepafed_shared.networks.registry import network_class
+from hepafed_shared.study import extensions
 from hepafed_shared.study.columns import Name, token
-from hepafed_shared.study.schema import Study, suggestion
+from hepafed_shared.study.declarations import suggestion
+from hepafed_shared.study.schema import Study
 from hepafed_shared.study.settings import FEWEST_SITES, MOST_SITES
 
 VERSION = version("hepafed")
@@ -85,12 +86,14 @@ class Roles:
 
 
 class Proposal(Frozen):
-    format: Literal[1] = 1
-    version: str = VERSION
+    format: Literal[1]
+    version: str
     run: str = Field(min_length=1, max_length=64)
     """A proposal is approved for one run, so running a study again takes a new proposal."""
     study: Study
     roster: tuple[Member, ...]
+    packages: dict[str, str] = Field({}, exclude_if=lambda packages: not packages)
+    """The version of each package, besides hepafed, whose code the study runs at a site."""
 
     @classmethod
     def of(cls, study: Study, roster: Sequence[Member], run: str) -> Self:
@@ -98,13 +101,23 @@ class Proposal(Frozen):
         if len({member.mask_key for member in roster}) < len(roster):
             raise HepafedError("Two sites of the roster have the same key.")
         return cls(
+            format=1,
+            version=VERSION,
             run=run,
             study=resolved(study, max(member.min_cell for member in roster)),
-            roster=tuple(sorted(roster, key=lambda member: member.name)),
+            roster=tuple(Member(**dict(own)) for own in sorted(roster, key=lambda own: own.name)),
+            packages=extensions.packages_of(study),
         )
 
     def check(self) -> None:
-        """Raises HepafedError for a proposal that `of` would not have made."""
+        """Raises HepafedError for a proposal that `of` would not have made here."""
+        for package, needed in self.packages.items():
+            found = next((own.version for own in distributions(name=package)), None)
+            if found != needed:
+                raise HepafedError(
+                    f"The study relies on version {needed!r} of the package {package!r}, and "
+                    f"{f'{found} is' if found else 'it is not'} installed here. Install that one."
+                )
         try:
             same = self.of(self.study, self.roster, self.run).fingerprint == self.fingerprint
         except ValueError:
@@ -118,7 +131,8 @@ class Proposal(Frozen):
 
     @cached_property
     def fingerprint(self) -> str:
-        return hashlib.sha256(self.model_dump_json().encode()).hexdigest()
+        """Of the keys that it was made with, so a key added by a later release changes nothing."""
+        return hashlib.sha256(self.model_dump_json(exclude_unset=True).encode()).hexdigest()
 
     @cached_property
     def roles(self) -> Roles:
@@ -127,16 +141,16 @@ class Proposal(Frozen):
 
 def resolved(study: Study, min_cell: int = 1) -> Study:
     """The study with every default written out, so that it means the same in any release."""
-    network = network_class(study.model.kind)
-    recipe = network.recipes.get(study.training.recipe, {})
+    kind = extensions.load(extensions.MODELS, study.model.kind).function
+    recipe = kind.recipes.get(study.training.recipe, {})
     document = study.model_dump()
     document["training"] |= recipe.get("training", {})
     document["training"] |= study.training.model_dump(exclude_unset=True)
     own = recipe.get("model", {}) | (study.model.model_extra or {})
-    document["model"] |= network.Settings.model_validate(own).model_dump(mode="json")
+    document["model"] |= kind.Settings.model_validate(own).model_dump(mode="json")
     if study.private and document["training"]["sampling_rate"] is None:
         document["training"]["sampling_rate"] = PRIVATE_SAMPLING_RATE
     document["privacy"]["min_cell"] = max(study.privacy.min_cell, min_cell)
     study = Study.model_validate(document)
-    network.check(study)
+    kind.check(study)
     return study

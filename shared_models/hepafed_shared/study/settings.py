@@ -25,7 +25,7 @@ class Validation(Frozen):
 
 
 class Model(Frozen):
-    """The kind of network. The other keys are that network's own, and it checks them."""
+    """The kind of model. The other keys are that kind's own, and it checks them."""
 
     model_config = ConfigDict(extra="allow")
 
@@ -75,6 +75,11 @@ class Training(Frozen):
         if self.proximal * self.local_learning_rate > 1:
             raise ValueError("proximal times local_learning_rate above 1 would overshoot")
         return self
+
+    @property
+    def spare_rounds(self) -> int:
+        """How many rounds may be given up on when a site goes missing. Then the study waits."""
+        return -(-self.rounds // 10) if self.min_sites else 0
 
     def sampled_share(self, patients: float) -> float:
         """Each patient's chance of being in a step's sample."""

@@ -14,12 +14,12 @@ from flwr.app import Context
 from joblib import cpu_count
 
 from hepafed_client.app import app as client_app
-from hepafed_client.site import Site
+from hepafed_client.site.site import Site
 from hepafed_server.app import Job
 from hepafed_server.app import app as server_app
 from hepafed_shared.errors import HepafedError
-from hepafed_shared.flower import handover
-from hepafed_shared.flower.identity import own_run
+from hepafed_shared.protocol.flower import handover
+from hepafed_shared.protocol.flower.identity import own_run
 from hepafed_simulation.consortium import Consortium
 
 try:

@@ -6,9 +6,9 @@ from typing import Any, cast
 from flwr.app import Message
 from flwr.serverapp import Grid
 
-from hepafed_server.grid_link import GridLink
+from hepafed_server.transport.grid_link import GridLink
 from hepafed_shared.errors import HepafedError
-from hepafed_shared.sums.wire import Reply
+from hepafed_shared.protocol.wire import Reply
 
 
 class SimulatedLink:

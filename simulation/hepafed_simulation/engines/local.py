@@ -10,13 +10,13 @@ from flwr.app import Context, Message, RecordDict
 from joblib import cpu_count
 
 from hepafed_client.app import app as client_app
-from hepafed_client.site import choose_device
+from hepafed_client.site.site import choose_device
 from hepafed_server.app import Job
 from hepafed_server.app import app as server_app
 from hepafed_server.conduct import Completed
-from hepafed_shared.flower import handover
-from hepafed_shared.flower.grid import PlainGrid
-from hepafed_shared.flower.identity import own_run, stamp
+from hepafed_shared.protocol.flower import handover
+from hepafed_shared.protocol.flower.grid import PlainGrid
+from hepafed_shared.protocol.flower.identity import own_run, stamp
 from hepafed_simulation.consortium import Consortium
 from hepafed_simulation.engines import workers
 from hepafed_simulation.engines.workload import shares

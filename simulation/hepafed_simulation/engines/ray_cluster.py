@@ -11,7 +11,7 @@ from ray._private import ray_constants
 from ray._private.node import Node
 
 from hepafed_shared.errors import HepafedError
-from hepafed_shared.flower import OFFLINE
+from hepafed_shared.protocol.flower import OFFLINE
 
 _KEEP_GPUS = {"RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO": "0"}
 """Actors reserve no GPU, since they share one. Ray would then hide it from them."""

@@ -27,8 +27,8 @@ from flwr.supercore.run import Run
 from flwr.superlink.federation import NoOpFederationManager
 from flwr.superlink.grid import InMemoryGrid
 
-from hepafed_shared import flower  # noqa: F401 (it switches off telemetry)
 from hepafed_shared.errors import HepafedError
+from hepafed_shared.protocol import flower  # noqa: F401 (it switches off telemetry)
 
 
 class _RuntimeGrid(InMemoryGrid):

@@ -3,8 +3,8 @@
 import pytest
 
 from hepafed_server.output import publish
+from hepafed_server.report.findings import Figure, Finding, Table
 from hepafed_server.report.page import write_page
-from hepafed_shared.analyses.analysis import Figure, Finding, Table
 from hepafed_shared.study.schema import Study
 from hepafed_simulation.cohorts.avb.cohort import draw, preset
 from tests.support.browser import browser, layout_faults

@@ -6,10 +6,10 @@ import tomllib
 from pathlib import Path
 from xml.etree import ElementTree
 
+from hepafed_server.report.drawing import labelled
+from hepafed_server.report.findings import Figure, Finding, Table
 from hepafed_server.report.page import write_page
 from hepafed_server.report.study import study_file
-from hepafed_shared.analyses.analysis import Figure, Finding, Table
-from hepafed_shared.pages.drawing import labelled
 from hepafed_shared.study.file import load_study
 from hepafed_shared.study.proposal import resolved
 from hepafed_shared.study.schema import Study

@@ -2,7 +2,7 @@ import dp_accounting
 import pytest
 from opacus.accountants import PRVAccountant
 
-from hepafed_shared.analyses.registry import plan_of
+from hepafed_shared.analyses.planning import plan_of
 from hepafed_shared.privacy.accounting import Charge, epsilon
 from hepafed_shared.study.proposal import Roles
 from tests.support.studies import small_study

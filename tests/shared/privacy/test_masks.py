@@ -7,9 +7,9 @@ from scipy import stats
 
 from hepafed_shared.privacy.keys import SiteSecret, keystream
 from hepafed_shared.privacy.masks import Masker
+from hepafed_shared.protocol import fixed_point
+from hepafed_shared.protocol.patients import MOST_PATIENTS
 from hepafed_shared.study.proposal import Member
-from hepafed_shared.sums import fixed_point
-from hepafed_shared.tables.patients import MOST_PATIENTS
 
 DIGEST = hashlib.sha256(b"a request").digest()
 

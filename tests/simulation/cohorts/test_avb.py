@@ -1,11 +1,11 @@
 import pytest
 from sklearn.metrics import roc_auc_score
 
-from hepafed_shared.clinical.eligibility import ELIGIBLE, first_failed
+from hepafed_shared.data.loading import load_sites
 from hepafed_shared.errors import HepafedError
+from hepafed_shared.protocol.patients import Patients
+from hepafed_shared.study.clinical.eligibility import ELIGIBLE, first_failed
 from hepafed_shared.study.file import load_study
-from hepafed_shared.tables.loading import load_sites
-from hepafed_shared.tables.patients import Patients
 from hepafed_simulation.cohorts import COHORTS
 from hepafed_simulation.cohorts.avb.cohort import draw, preset
 from hepafed_simulation.cohorts.avb.truth import CEILING

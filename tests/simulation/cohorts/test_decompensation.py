@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 from sklearn.metrics import roc_auc_score
 
+from hepafed_shared.data.loading import load_sites
+from hepafed_shared.protocol.patients import Patients
 from hepafed_shared.study.file import load_study
-from hepafed_shared.tables.loading import load_sites
-from hepafed_shared.tables.patients import Patients
 from hepafed_simulation.cohorts.decompensation.cohort import draw
 from hepafed_simulation.cohorts.decompensation.history import DRUGS, ILLNESSES, PRIOR_LIVER
 from hepafed_simulation.cohorts.decompensation.truth import CEILING

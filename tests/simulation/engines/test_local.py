@@ -14,13 +14,13 @@ import pytest
 import torch
 from joblib.externals.loky import ProcessPoolExecutor
 
-from hepafed_client.policy import Policy
-from hepafed_client.site import log
-from hepafed_server.grid_link import GridLink
+from hepafed_client.site.policy import Policy
+from hepafed_client.site.site import log
+from hepafed_server.transport.grid_link import GridLink
 from hepafed_shared.errors import HepafedError
-from hepafed_shared.flower import messages
-from hepafed_shared.flower.identity import own_run
-from hepafed_shared.sums.wire import Code, Reply
+from hepafed_shared.protocol.flower import messages
+from hepafed_shared.protocol.flower.identity import own_run
+from hepafed_shared.protocol.wire import Code, Reply
 from hepafed_simulation.engines import local, workers
 from hepafed_simulation.engines.workload import shares
 from hepafed_simulation.simulate import assemble, rehearse

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from hepafed_shared.analyses.analysis import Table
+from hepafed_server.report.findings import Table
 from hepafed_shared.analyses.cohorts import CohortSizes
 from hepafed_shared.analyses.patients.census import COHORTS, Census
 from hepafed_shared.analyses.patients.description import Column, Description
@@ -11,8 +11,8 @@ from hepafed_shared.analyses.patients.levels import level_names
 from hepafed_shared.analyses.patients.measurements import Sample, numbers
 from hepafed_shared.analyses.patients.strata import GROUPS
 from hepafed_shared.arrays import Floats
+from hepafed_shared.protocol.rows import Cohort
 from hepafed_shared.study.schema import Study
-from hepafed_shared.sums.rows import Cohort
 
 _KEY = (
     "Numbers are mean ± SD (Welch's t test) and median with quartiles (Mann-Whitney test) of the "

@@ -3,18 +3,17 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
-from hepafed_shared.analyses.analysis import Trained
-from hepafed_shared.analyses.cohorts import sites_of
+from hepafed_shared.analyses.analysis import Context
 from hepafed_shared.analyses.patients.levels import Counts, LevelCounts
 from hepafed_shared.analyses.patients.measurements import Measurements, numbers
 from hepafed_shared.arrays import Floats
+from hepafed_shared.protocol.plan import Plan
+from hepafed_shared.protocol.program import Program, together
+from hepafed_shared.protocol.release import Release
+from hepafed_shared.protocol.rows import Cohort, sites_of
 from hepafed_shared.study.proposal import Roles
 from hepafed_shared.study.schema import Study
 from hepafed_shared.study.settings import FEWEST_SITES
-from hepafed_shared.sums.plan import Plan
-from hepafed_shared.sums.program import Program, together
-from hepafed_shared.sums.release import Release
-from hepafed_shared.sums.rows import Cohort
 
 COHORTS: tuple[Cohort, ...] = ("training", "internal", "external")
 
@@ -105,10 +104,10 @@ def releases(study: Study, roles: Roles) -> Iterator[Release]:
 
 
 def take(
-    plan: Plan, trained: Trained, kind: type[LevelCounts | Measurements] = LevelCounts
+    plan: Plan, context: Context, kind: type[LevelCounts | Measurements] = LevelCounts
 ) -> Program[Census]:
     study = plan.study
-    model = trained.model.only(study.model.kind) if study.comparison else None
+    model = context.trained.model.only(study.model.kind) if study.comparison else None
     counting, asked = kind is LevelCounts, _asked(study, plan.roles)
     release = "levels" if counting else "measurements"
     if not counting and "internal" in asked:

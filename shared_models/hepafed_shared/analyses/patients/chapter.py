@@ -3,20 +3,21 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 
-from hepafed_shared.analyses.analysis import Analysis, Finding, Part, Trained
+from hepafed_server.report.drawing import fitted
+from hepafed_server.report.findings import Finding, Part, Section
+from hepafed_shared.analyses.analysis import Analysis, Context
 from hepafed_shared.analyses.patients import baseline, census, flow
 from hepafed_shared.analyses.patients.diagram import flow_figure
 from hepafed_shared.analyses.patients.disclosure import decide
 from hepafed_shared.analyses.patients.measurements import Measurements
 from hepafed_shared.analyses.patients.strata import risk_outcome, threshold
-from hepafed_shared.clinical.eligibility import in_words
-from hepafed_shared.pages.drawing import fitted
-from hepafed_shared.privacy import cells
+from hepafed_shared.disclosure import cells
+from hepafed_shared.protocol.plan import Plan
+from hepafed_shared.protocol.program import Program, both
+from hepafed_shared.protocol.release import Release
+from hepafed_shared.study.clinical.eligibility import in_words
 from hepafed_shared.study.proposal import Roles
 from hepafed_shared.study.schema import Study
-from hepafed_shared.sums.plan import Plan
-from hepafed_shared.sums.program import Program, both
-from hepafed_shared.sums.release import Release
 
 
 def releases(study: Study, roles: Roles) -> Iterator[Release]:
@@ -24,11 +25,11 @@ def releases(study: Study, roles: Roles) -> Iterator[Release]:
     yield from census.releases(study, roles)
 
 
-def run(plan: Plan, trained: Trained) -> Program[Sequence[Finding]]:
-    study, sizes = plan.study, trained.sizes
+def run(plan: Plan, context: Context) -> Program[Sequence[Finding]]:
+    study, sizes = plan.study, context.sizes
     traced, (counts, measured) = yield from both(
         flow.trace(plan, sizes),
-        both(census.take(plan, trained), census.take(plan, trained, Measurements)),
+        both(census.take(plan, context), census.take(plan, context, Measurements)),
     )
     arms: list[str] = []
     tables: list[Part] = []
@@ -42,8 +43,9 @@ def run(plan: Plan, trained: Trained) -> Program[Sequence[Finding]]:
         if allowed.cohorts:
             tables.append(baseline.by_cohort(study, counts, measured, allowed, sizes))
         if study.comparison:
+            least = threshold(study, context.trained.model)
             tables.append(
-                f"High risk is a predicted risk of {threshold(study, trained.model):.1%} or more, "
+                f"High risk is a predicted risk of {least:.1%} or more, "
                 f"the model's threshold, for this outcome: {study.label(risk_outcome(study))}."
             )
             tables.append(baseline.by_treatment(study, counts, measured, allowed))
@@ -63,4 +65,5 @@ def run(plan: Plan, trained: Trained) -> Program[Sequence[Finding]]:
     return [Finding("Patients", parts, {"flow": results}, tripod=tripod)]
 
 
-ANALYSIS = Analysis(releases, run)
+ANALYSIS = Analysis(releases, run, needs_predictions=lambda study: study.comparison is not None)
+SECTION = Section[Sequence[Finding]](lambda study, roles, findings: findings, 10)

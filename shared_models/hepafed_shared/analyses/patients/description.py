@@ -11,7 +11,7 @@ from hepafed_shared.analyses.patients.contrasts import Contrast
 from hepafed_shared.analyses.patients.disclosure import Layout, Lines
 from hepafed_shared.analyses.patients.levels import Counts, level_names
 from hepafed_shared.analyses.patients.measurements import Sample
-from hepafed_shared.clinical.catalogue import characteristics, score_variables
+from hepafed_shared.study.clinical.catalogue import characteristics, score_variables
 from hepafed_shared.study.columns import Number
 from hepafed_shared.study.schema import Study
 

@@ -4,13 +4,14 @@ from collections.abc import Sequence
 from functools import partial
 from typing import TYPE_CHECKING
 
-from hepafed_shared.analyses.analysis import Figure
-from hepafed_shared.analyses.cohorts import CohortSizes, sites_of
+from hepafed_server.report.drawing import fitted
+from hepafed_server.report.findings import Figure
+from hepafed_shared.analyses.cohorts import CohortSizes
 from hepafed_shared.analyses.patients.census import COHORTS
 from hepafed_shared.analyses.patients.flow import Flow
-from hepafed_shared.pages.drawing import fitted
+from hepafed_shared.protocol.plan import Plan
+from hepafed_shared.protocol.rows import sites_of
 from hepafed_shared.study.columns import either
-from hepafed_shared.sums.plan import Plan
 
 if TYPE_CHECKING:
     import matplotlib.figure

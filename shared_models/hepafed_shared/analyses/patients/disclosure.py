@@ -20,11 +20,11 @@ from hepafed_shared.analyses.patients.census import COHORTS, Census
 from hepafed_shared.analyses.patients.levels import Counts, level_names
 from hepafed_shared.analyses.patients.strata import arm_names, risk_outcome
 from hepafed_shared.arrays import Floats
-from hepafed_shared.clinical.catalogue import score_variables
-from hepafed_shared.privacy import cells
+from hepafed_shared.disclosure import cells
+from hepafed_shared.protocol.rows import Cohort
+from hepafed_shared.study.clinical.catalogue import score_variables
 from hepafed_shared.study.columns import Category, token
 from hepafed_shared.study.schema import Study
-from hepafed_shared.sums.rows import Cohort
 
 
 @dataclass(frozen=True)

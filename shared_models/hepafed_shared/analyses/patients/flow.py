@@ -9,15 +9,15 @@ from hepafed_shared.analyses.cohorts import CohortSizes
 from hepafed_shared.analyses.patients.census import COHORTS
 from hepafed_shared.analyses.patients.disclosure import Lines
 from hepafed_shared.arrays import Floats
-from hepafed_shared.clinical.eligibility import first_failed, in_words
-from hepafed_shared.privacy import cells
+from hepafed_shared.disclosure import cells
+from hepafed_shared.protocol.plan import Plan
+from hepafed_shared.protocol.program import Program
+from hepafed_shared.protocol.query import Statistic
+from hepafed_shared.protocol.release import Release
+from hepafed_shared.protocol.rows import Rows
+from hepafed_shared.study.clinical.eligibility import first_failed, in_words
 from hepafed_shared.study.proposal import Roles
 from hepafed_shared.study.schema import Study
-from hepafed_shared.sums.plan import Plan
-from hepafed_shared.sums.program import Program
-from hepafed_shared.sums.query import Statistic
-from hepafed_shared.sums.release import Release
-from hepafed_shared.sums.rows import Rows
 
 
 class LeftOut(Statistic):

@@ -10,11 +10,11 @@ import numpy as np
 
 from hepafed_shared.analyses.patients.strata import Stratified, baseline, joined, split
 from hepafed_shared.arrays import Floats
-from hepafed_shared.clinical.catalogue import characteristics
-from hepafed_shared.privacy import cells
+from hepafed_shared.disclosure import cells
+from hepafed_shared.protocol.rows import Rows
+from hepafed_shared.study.clinical.catalogue import characteristics
 from hepafed_shared.study.columns import Category
 from hepafed_shared.study.schema import Study
-from hepafed_shared.sums.rows import Rows
 
 Counts = dict[str, Floats]
 """By characteristic or outcome. The last axis is the level, and NaN is withheld."""

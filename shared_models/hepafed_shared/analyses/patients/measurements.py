@@ -12,11 +12,11 @@ import numpy as np
 
 from hepafed_shared.analyses.patients.strata import Stratified, baseline, joined, split
 from hepafed_shared.arrays import Floats
-from hepafed_shared.clinical.catalogue import characteristics
-from hepafed_shared.privacy import cells
+from hepafed_shared.disclosure import cells
+from hepafed_shared.protocol.rows import Rows
+from hepafed_shared.study.clinical.catalogue import characteristics
 from hepafed_shared.study.columns import Number
 from hepafed_shared.study.schema import Study
-from hepafed_shared.sums.rows import Rows
 
 _MOMENTS = 3
 _DECADE = np.r_[np.arange(100, 200, 2), np.arange(200, 500, 5), np.arange(500, 1000, 10)] / 100

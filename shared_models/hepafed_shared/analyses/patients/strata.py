@@ -8,12 +8,12 @@ import pandas as pd
 from scipy.special import logit
 
 from hepafed_shared.arrays import Bools, Floats, Ints
-from hepafed_shared.clinical.scores import with_scores
-from hepafed_shared.model.risk_model import RiskModel
+from hepafed_shared.models.risk_model import RiskModel
+from hepafed_shared.protocol.query import Statistic
+from hepafed_shared.protocol.rows import Cohort, Rows
+from hepafed_shared.study.clinical.scores import with_scores
 from hepafed_shared.study.columns import either
 from hepafed_shared.study.schema import Study
-from hepafed_shared.sums.query import Statistic
-from hepafed_shared.sums.rows import Cohort, Rows
 
 Group = Literal["all", "high_risk", "low_risk"]
 GROUPS: dict[Group, str] = {"all": "All patients", "high_risk": "High risk", "low_risk": "Low risk"}
@@ -41,7 +41,7 @@ def threshold(study: Study, model: RiskModel) -> float:
 
 def high_risk(rows: Rows, model: RiskModel, cohort: Cohort) -> Bools:
     study = rows.study
-    logits = rows.logits(model, study.model.kind, cohort)
+    logits = model.logits(rows, study.model.kind, cohort)
     cut = logit(threshold(study, model))
     return np.asarray(logits[:, study.predicted.index(risk_outcome(study))] >= cut)
 

@@ -4,10 +4,10 @@ from dataclasses import dataclass, field
 
 from hepafed_shared.analyses.performance.classification import Classification
 from hepafed_shared.analyses.performance.curves import Curves
-from hepafed_shared.analyses.performance.estimates import Absent, Estimate
 from hepafed_shared.analyses.performance.reliability import Reliability
 from hepafed_shared.arrays import Floats
-from hepafed_shared.sums.rows import Cohort
+from hepafed_shared.protocol.rows import Cohort
+from hepafed_shared.stats.estimate import Absent, Estimate
 
 
 @dataclass(frozen=True)

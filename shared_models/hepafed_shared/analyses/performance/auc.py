@@ -6,8 +6,8 @@ import numpy as np
 from scipy.optimize import brentq
 from scipy.special import ndtr, ndtri
 
-from hepafed_shared.analyses.performance.estimates import Estimate
 from hepafed_shared.arrays import Floats
+from hepafed_shared.stats.estimate import Estimate
 
 ROUNDING = 1e-7
 """More than fixed-point sums can move a mean."""

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
-from hepafed_shared.analyses.analysis import Analysis, Finding, Trained
+from hepafed_server.report.findings import Finding, Section
+from hepafed_shared.analyses.analysis import Analysis, Context
 from hepafed_shared.analyses.performance import exact, folds, noised, sites
 from hepafed_shared.analyses.performance.sections import (
     calibration,
@@ -11,12 +12,12 @@ from hepafed_shared.analyses.performance.sections import (
     subgroups,
 )
 from hepafed_shared.analyses.performance.sections.sites import by_site, cross_validation
+from hepafed_shared.protocol.plan import Plan
+from hepafed_shared.protocol.program import Program, both, known, together
+from hepafed_shared.protocol.release import Release
+from hepafed_shared.protocol.rows import Cohort
 from hepafed_shared.study.proposal import Roles
 from hepafed_shared.study.schema import Study
-from hepafed_shared.sums.plan import Plan
-from hepafed_shared.sums.program import Program, both, known, together
-from hepafed_shared.sums.release import Release
-from hepafed_shared.sums.rows import Cohort
 
 
 def _cohorts(study: Study, roles: Roles) -> list[Cohort]:
@@ -37,15 +38,15 @@ def releases(study: Study, roles: Roles) -> Iterator[Release]:
     yield from folds.releases(roles)
 
 
-def run(plan: Plan, trained: Trained) -> Program[Sequence[Finding]]:
+def run(plan: Plan, context: Context) -> Program[Sequence[Finding]]:
     study, cohorts = plan.study, _cohorts(plan.study, plan.roles)
     assess = noised.assess if study.private else exact.assess
     (by_cohort, per_site), per_fold = yield from both(
         both(
-            together({cohort: assess(plan, trained, cohort) for cohort in cohorts}),
-            known({}) if study.private else sites.by_site(plan, trained, cohorts),
+            together({cohort: assess(plan, context, cohort) for cohort in cohorts}),
+            known({}) if study.private else sites.by_site(plan, context, cohorts),
         ),
-        folds.cross_validate(plan, trained),
+        folds.cross_validate(plan, context),
     )
     found = [
         sites.with_own_auc(plan.roles, each, per_site)
@@ -64,4 +65,5 @@ def run(plan: Plan, trained: Trained) -> Program[Sequence[Finding]]:
     return [*findings, cross_validation(study, per_fold)] if per_fold else findings
 
 
-ANALYSIS = Analysis(releases, run)
+ANALYSIS = Analysis(releases, run, needs_predictions=lambda study: True)
+SECTION = Section[Sequence[Finding]](lambda study, roles, findings: findings, 20)

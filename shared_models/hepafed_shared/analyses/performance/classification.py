@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
-from hepafed_shared.analyses.performance.estimates import Absent, Estimate, proportion
 from hepafed_shared.analyses.performance.histograms import Bins
+from hepafed_shared.stats.estimate import Absent, Estimate, proportion
 
 
 class Confusion(NamedTuple):

@@ -10,10 +10,10 @@ from itertools import pairwise
 
 import numpy as np
 
-from hepafed_shared.analyses.performance.estimates import Estimate, proportion
 from hepafed_shared.analyses.performance.histograms import Bins
 from hepafed_shared.arrays import Floats, Ints
-from hepafed_shared.privacy import cells
+from hepafed_shared.disclosure import cells
+from hepafed_shared.stats.estimate import Estimate, proportion
 
 
 @dataclass(frozen=True)

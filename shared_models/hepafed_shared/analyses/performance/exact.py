@@ -6,8 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from hepafed_shared.analyses import horizons
-from hepafed_shared.analyses.analysis import Trained
-from hepafed_shared.analyses.cohorts import sites_of
+from hepafed_shared.analyses.analysis import Context
 from hepafed_shared.analyses.performance import ranking, reliability
 from hepafed_shared.analyses.performance.assessment import (
     Assessment,
@@ -18,21 +17,22 @@ from hepafed_shared.analyses.performance.assessment import (
 from hepafed_shared.analyses.performance.auc import Auc
 from hepafed_shared.analyses.performance.classification import Classification
 from hepafed_shared.analyses.performance.curves import Curves, coarse_roc, curves, partition
-from hepafed_shared.analyses.performance.estimates import Absent, Estimate
 from hepafed_shared.analyses.performance.histograms import Bins, Places
 from hepafed_shared.analyses.performance.ranking import Ranking, rank
 from hepafed_shared.analyses.performance.reliability import Reliability, reliabilities
 from hepafed_shared.analyses.performance.subgroups import age_cut, subgroups
 from hepafed_shared.analyses.performance.views import THRESHOLD, View
-from hepafed_shared.clinical.catalogue import scores_of
-from hepafed_shared.model.risk_model import RiskModel
-from hepafed_shared.privacy import cells
+from hepafed_shared.disclosure import cells
+from hepafed_shared.disclosure.gate import Gate
+from hepafed_shared.models.risk_model import RiskModel
+from hepafed_shared.protocol.plan import Plan
+from hepafed_shared.protocol.program import Program
+from hepafed_shared.protocol.release import Release
+from hepafed_shared.protocol.rows import Cohort, sites_of
+from hepafed_shared.stats.estimate import Absent, Estimate
+from hepafed_shared.study.clinical.catalogue import scores_of
 from hepafed_shared.study.proposal import Roles
 from hepafed_shared.study.schema import Study
-from hepafed_shared.sums.plan import Plan
-from hepafed_shared.sums.program import Program
-from hepafed_shared.sums.release import Release
-from hepafed_shared.sums.rows import Cohort
 
 
 def releases(study: Study, roles: Roles, cohort: Cohort) -> Iterator[Release]:
@@ -42,15 +42,15 @@ def releases(study: Study, roles: Roles, cohort: Cohort) -> Iterator[Release]:
     yield reliability.release(cohort, whom, groups, cohort)
 
 
-def assess(plan: Plan, trained: Trained, cohort: Cohort) -> Program[list[Assessment]]:
-    study, model, sites = plan.study, trained.model, sites_of(plan.roles, cohort)
+def assess(plan: Plan, context: Context, cohort: Cohort) -> Program[list[Assessment]]:
+    study, model, sites = plan.study, context.trained.model, sites_of(plan.roles, cohort)
     cut = age_cut(study, model.encoding.preprocessing)
     first = Places(model=model, cohort=cohort, detailed=True, age_cut=cut)
     ranked = yield from rank(plan, cohort, sites, first)
     bins = whole_bins(study, model, ranked)
     reliable = yield from reliabilities(plan, cohort, sites, model, cohort, bins)
     return [
-        _Publisher(plan, trained, cohort, outcome, ranked).assessment(bins, reliable, cut)
+        _Publisher(plan, context, cohort, outcome, ranked).assessment(bins, reliable, cut)
         for outcome in study.predicted
     ]
 
@@ -77,14 +77,14 @@ class _Publisher:
     """Decides what may be shown of one outcome in one cohort."""
 
     def __init__(
-        self, plan: Plan, trained: Trained, cohort: Cohort, outcome: str, ranked: Ranking
+        self, plan: Plan, context: Context, cohort: Cohort, outcome: str, ranked: Ranking
     ) -> None:
-        self.study, self.model, self.ranked = plan.study, trained.model, ranked
+        self.study, self.model, self.ranked = plan.study, context.trained.model, ranked
         self.cohort, self.outcome, self.sites = cohort, outcome, len(sites_of(plan.roles, cohort))
         self.min_cell = plan.study.privacy.min_cell
-        self.withheld = Absent.withheld(self.min_cell)
+        self.withheld = Gate(self.min_cell).withheld
         self.whole = ranked.counted[View(plan.study.model.kind, outcome)]
-        unknown = (trained.sizes.shown(cohort) or 0) - self.whole.totals.sum()
+        unknown = (context.sizes.shown(cohort) or 0) - self.whole.totals.sum()
         self.hidden = unknown if cells.small(self.min_cell, unknown) else 0
         """Patients without a label, where they are too few to be told. What is published counts
         them among the low-risk patients without the outcome, so that it adds up to the cohort."""

@@ -6,19 +6,19 @@ No count is published, since the folds' counts could be subtracted from the coho
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from hepafed_shared.analyses.analysis import Trained
+from hepafed_shared.analyses.analysis import Context
 from hepafed_shared.analyses.performance import ranking, reliability
 from hepafed_shared.analyses.performance.auc import Auc
-from hepafed_shared.analyses.performance.estimates import Absent
 from hepafed_shared.analyses.performance.exact import whole_bins
 from hepafed_shared.analyses.performance.histograms import Places
 from hepafed_shared.analyses.performance.reliability import Reliability
 from hepafed_shared.analyses.performance.views import View
-from hepafed_shared.model.risk_model import RiskModel
+from hepafed_shared.models.risk_model import RiskModel
+from hepafed_shared.protocol.plan import Plan
+from hepafed_shared.protocol.program import Program, together
+from hepafed_shared.protocol.release import Release
+from hepafed_shared.stats.estimate import Absent
 from hepafed_shared.study.proposal import Roles, Sites
-from hepafed_shared.sums.plan import Plan
-from hepafed_shared.sums.program import Program, together
-from hepafed_shared.sums.release import Release
 
 _NAME = "cross-validation"
 
@@ -36,8 +36,10 @@ def releases(roles: Roles) -> Iterator[Release]:
     yield reliability.release(_NAME, whom, roles.folds, "modelled")
 
 
-def cross_validate(plan: Plan, trained: Trained) -> Program[list[Fold]]:
-    folds = yield from together({s: _fold(plan, s, model) for s, model in trained.folds.items()})
+def cross_validate(plan: Plan, context: Context) -> Program[list[Fold]]:
+    folds = yield from together(
+        {s: _fold(plan, s, model) for s, model in context.trained.folds.items()}
+    )
     return list(folds.values())
 
 

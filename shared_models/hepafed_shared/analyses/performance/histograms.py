@@ -20,7 +20,7 @@ from hepafed_shared.analyses.performance.views import (
     View,
 )
 from hepafed_shared.arrays import Array, Floats, Ints
-from hepafed_shared.privacy import cells
+from hepafed_shared.disclosure import cells
 from hepafed_shared.study.schema import Study
 
 MOST_BINS = 100

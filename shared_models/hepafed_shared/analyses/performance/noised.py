@@ -10,8 +10,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import expit, logit, ndtri
 
-from hepafed_shared.analyses.analysis import Trained
-from hepafed_shared.analyses.cohorts import sites_of
+from hepafed_shared.analyses.analysis import Context
 from hepafed_shared.analyses.performance.assessment import (
     Assessment,
     Band,
@@ -22,18 +21,18 @@ from hepafed_shared.analyses.performance.assessment import (
 from hepafed_shared.analyses.performance.auc import Auc, delong, unbinned
 from hepafed_shared.analyses.performance.classification import Classification, Confusion
 from hepafed_shared.analyses.performance.curves import Curves, net_benefit, roc
-from hepafed_shared.analyses.performance.estimates import Absent, Estimate, proportion
 from hepafed_shared.analyses.performance.histograms import Bins
 from hepafed_shared.analyses.performance.reliability import Reliability
-from hepafed_shared.analyses.scores import Score, ScoreCounts
 from hepafed_shared.arrays import Floats
-from hepafed_shared.privacy import cells
+from hepafed_shared.disclosure import cells
+from hepafed_shared.models.scores import Score, ScoreCounts
+from hepafed_shared.protocol.plan import Plan
+from hepafed_shared.protocol.program import Program, together
+from hepafed_shared.protocol.release import Release
+from hepafed_shared.protocol.rows import Cohort, sites_of
+from hepafed_shared.stats.estimate import Absent, Estimate, proportion
 from hepafed_shared.study.proposal import Roles
 from hepafed_shared.study.schema import Study
-from hepafed_shared.sums.plan import Plan
-from hepafed_shared.sums.program import Program, together
-from hepafed_shared.sums.release import Release
-from hepafed_shared.sums.rows import Cohort
 
 LEFT_OUT = Absent("left out: the privacy budget cannot support it")
 _DROWNED = Absent.because("too few events for the privacy noise")
@@ -66,11 +65,11 @@ def private_cuts(base_rate: float, threshold: float, patients: float, noise: flo
     return np.sort(np.r_[kept, logit(threshold)])
 
 
-def assess(plan: Plan, trained: Trained, cohort: Cohort) -> Program[list[Assessment]]:
+def assess(plan: Plan, context: Context, cohort: Cohort) -> Program[list[Assessment]]:
     study, (own, *others) = plan.study, plan.study.kinds
     found = yield from together(
         {
-            (outcome, kind): _measure(plan, trained, cohort, outcome, kind)
+            (outcome, kind): _measure(plan, context, cohort, outcome, kind)
             for outcome in study.predicted
             for kind in study.kinds
         }
@@ -91,13 +90,13 @@ def assess(plan: Plan, trained: Trained, cohort: Cohort) -> Program[list[Assessm
 
 
 def _measure(
-    plan: Plan, trained: Trained, cohort: Cohort, outcome: str, kind: str
+    plan: Plan, context: Context, cohort: Cohort, outcome: str, kind: str
 ) -> Program[tuple[Performance, Auc | None]]:
     study, release = plan.study, f"{cohort} ROC of {kind}"
-    threshold = trained.model.fitted[kind].heads[study.predicted.index(outcome)].threshold
-    size, noise = trained.sizes.count(cohort), plan.expected_noise(release)
-    cuts = private_cuts(trained.base_rates[outcome], threshold, size, noise)
-    score = Score(model=trained.model.only(kind), kind=kind, outcome=outcome)
+    threshold = context.trained.model.fitted[kind].heads[study.predicted.index(outcome)].threshold
+    size, noise = context.sizes.count(cohort), plan.expected_noise(release)
+    cuts = private_cuts(context.trained.base_rates[outcome], threshold, size, noise)
+    score = Score(model=context.trained.model.only(kind), kind=kind, outcome=outcome)
     query = ScoreCounts(score=score, cohort=cohort, cuts=cuts, by_outcome=True)
     total = yield from plan.ask(release, query)
     counts = total.values.reshape(2, -1).T

@@ -13,7 +13,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from hepafed_shared.analyses.performance.auc import ROUNDING, Auc, placements
-from hepafed_shared.analyses.performance.estimates import Absent, Estimate
 from hepafed_shared.analyses.performance.histograms import (
     MOST_BINS,
     Outcomes,
@@ -23,13 +22,15 @@ from hepafed_shared.analyses.performance.histograms import (
 )
 from hepafed_shared.analyses.performance.views import GRID, STEP, Evaluation, Sample, View, pairs_of
 from hepafed_shared.arrays import Array, Floats, Ints
-from hepafed_shared.privacy import cells
+from hepafed_shared.disclosure import cells
+from hepafed_shared.disclosure.gate import Gate
+from hepafed_shared.protocol.plan import Plan
+from hepafed_shared.protocol.program import Program
+from hepafed_shared.protocol.release import Release
+from hepafed_shared.stats.estimate import Absent, Estimate
 from hepafed_shared.study.proposal import Sites
 from hepafed_shared.study.schema import Study
 from hepafed_shared.study.settings import FEWEST_SITES
-from hepafed_shared.sums.plan import Plan
-from hepafed_shared.sums.program import Program
-from hepafed_shared.sums.release import Release
 
 ALIKE = Absent.because("the two rank the patients alike")
 
@@ -165,7 +166,7 @@ def _obstacle(view: View, counted: dict[View, Counted], min_cell: int) -> Absent
         or own.withheld > whole.withheld
         or (own.withheld and not fewer)
     ):
-        return Absent.withheld(min_cell)
+        return Gate(min_cell).withheld
     if not own.totals.any():
         return Absent.because("there is no such patient with a known outcome")
     if not fewer:

@@ -11,17 +11,17 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import expit, logit
 
-from hepafed_shared.analyses.performance.estimates import Absent, Estimate
 from hepafed_shared.analyses.performance.histograms import Bins
 from hepafed_shared.analyses.performance.views import Evaluation, Sample, View
 from hepafed_shared.arrays import Array, Floats
-from hepafed_shared.model.risk_model import RiskModel
+from hepafed_shared.models.risk_model import RiskModel
+from hepafed_shared.protocol.plan import Plan
+from hepafed_shared.protocol.program import Program
+from hepafed_shared.protocol.release import Release
+from hepafed_shared.protocol.rows import Cohort
+from hepafed_shared.stats.estimate import Absent, Estimate
 from hepafed_shared.study.proposal import Sites
 from hepafed_shared.study.schema import Study
-from hepafed_shared.sums.plan import Plan
-from hepafed_shared.sums.program import Program
-from hepafed_shared.sums.release import Release
-from hepafed_shared.sums.rows import Cohort
 
 _STEPS = 7
 _WIDEST = 16.0

@@ -10,19 +10,18 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import expit, logit, stdtrit
 
-from hepafed_shared.analyses.analysis import Trained
-from hepafed_shared.analyses.cohorts import sites_of
+from hepafed_shared.analyses.analysis import Context
 from hepafed_shared.analyses.performance.assessment import Assessment
 from hepafed_shared.analyses.performance.auc import ROUNDING, Auc, delong
-from hepafed_shared.analyses.performance.estimates import Z95, Absent, Estimate
 from hepafed_shared.analyses.performance.views import Evaluation, Sample, View, views_of
 from hepafed_shared.arrays import Floats
+from hepafed_shared.protocol.plan import Plan
+from hepafed_shared.protocol.program import Program, together
+from hepafed_shared.protocol.release import Release
+from hepafed_shared.protocol.rows import Cohort, sites_of
+from hepafed_shared.stats.estimate import Z95, Absent, Estimate
 from hepafed_shared.study.proposal import Roles
 from hepafed_shared.study.schema import Study
-from hepafed_shared.sums.plan import Plan
-from hepafed_shared.sums.program import Program, together
-from hepafed_shared.sums.release import Release
-from hepafed_shared.sums.rows import Cohort
 
 
 def fewest_events(study: Study) -> int:
@@ -68,12 +67,14 @@ def release(roles: Roles, cohort: Cohort) -> Release:
 
 
 def by_site(
-    plan: Plan, trained: Trained, cohorts: Sequence[Cohort]
+    plan: Plan, context: Context, cohorts: Sequence[Cohort]
 ) -> Program[dict[View, dict[str, Auc]]]:
     """The sites with enough events. A training site is judged on its internal rows."""
     totals = yield from together(
         {
-            site: plan.ask(f"{c} AUC by site", SiteAucs(model=trained.model, cohort=c), (site,))
+            site: plan.ask(
+                f"{c} AUC by site", SiteAucs(model=context.trained.model, cohort=c), (site,)
+            )
             for c in cohorts
             for site in sites_of(plan.roles, c)
         }

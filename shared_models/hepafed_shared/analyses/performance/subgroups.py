@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from hepafed_shared.arrays import Bools
-from hepafed_shared.model.preprocessing import NumberSummary, Preprocessing, from_model_scale
+from hepafed_shared.protocol.preprocessing import NumberSummary, Preprocessing, from_model_scale
 from hepafed_shared.study.columns import Category, Number, Variable, token
 from hepafed_shared.study.schema import Study
 

@@ -15,13 +15,13 @@ from scipy.special import logit
 
 from hepafed_shared.analyses.performance.subgroups import Subgroup, subgroups
 from hepafed_shared.arrays import Bools, Floats, Ints
-from hepafed_shared.clinical.catalogue import scores_of
-from hepafed_shared.clinical.scores import clinical_scores
-from hepafed_shared.model.risk_model import RiskModel
-from hepafed_shared.privacy import cells
+from hepafed_shared.disclosure import cells
+from hepafed_shared.models.risk_model import RiskModel
+from hepafed_shared.protocol.query import Statistic
+from hepafed_shared.protocol.rows import Cohort, Rows
+from hepafed_shared.study.clinical.catalogue import scores_of
+from hepafed_shared.study.clinical.scores import clinical_scores
 from hepafed_shared.study.schema import Study
-from hepafed_shared.sums.query import Statistic
-from hepafed_shared.sums.rows import Cohort, Rows
 
 GRID = 1024
 """The places that a score can take. A clinical score's are spread over its range."""
@@ -122,7 +122,7 @@ class Evaluation(Statistic):
         scores, places = {}, {}
         for kind in study.kinds:
             logits, heads = (
-                rows.logits(self.model, kind, self.cohort),
+                self.model.logits(rows, kind, self.cohort),
                 self.model.fitted[kind].heads,
             )
             for outcome, column, head in zip(study.predicted, logits.T, heads, strict=True):

@@ -9,11 +9,11 @@ from scipy.special import expit
 
 from hepafed_shared.analyses.treatment.population import Population, Scaling, covariates, terms_of
 from hepafed_shared.arrays import Array, Floats, Frozen
+from hepafed_shared.protocol.plan import Plan
+from hepafed_shared.protocol.program import Program
+from hepafed_shared.protocol.query import Statistic
+from hepafed_shared.protocol.rows import Rows
 from hepafed_shared.study.schema import Study
-from hepafed_shared.sums.plan import Plan
-from hepafed_shared.sums.program import Program
-from hepafed_shared.sums.query import Statistic
-from hepafed_shared.sums.rows import Rows
 
 HEAVIEST = 100.0
 """Propensities are held between 1 in this and its complement."""

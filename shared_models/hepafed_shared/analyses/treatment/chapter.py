@@ -3,8 +3,9 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from hepafed_server.report.findings import Finding, Part, Section, Table
 from hepafed_shared.analyses import horizons
-from hepafed_shared.analyses.analysis import Analysis, Finding, Part, Table, Trained
+from hepafed_shared.analyses.analysis import Analysis, Context
 from hepafed_shared.analyses.patients import census
 from hepafed_shared.analyses.patients.disclosure import decide
 from hepafed_shared.analyses.patients.strata import GROUPS, arm_names
@@ -13,11 +14,11 @@ from hepafed_shared.analyses.treatment.curves import panels
 from hepafed_shared.analyses.treatment.effects import UNTIMED, Effect, Effects
 from hepafed_shared.analyses.treatment.landmarks import Landmark
 from hepafed_shared.analyses.treatment.population import comparison_of, horizon_of
+from hepafed_shared.protocol.plan import Plan
+from hepafed_shared.protocol.program import Program, both, together
+from hepafed_shared.protocol.release import Release
 from hepafed_shared.study.proposal import Roles
 from hepafed_shared.study.schema import Study
-from hepafed_shared.sums.plan import Plan
-from hepafed_shared.sums.program import Program, both, together
-from hepafed_shared.sums.release import Release
 
 
 def releases(study: Study, roles: Roles) -> Iterator[Release]:
@@ -25,11 +26,11 @@ def releases(study: Study, roles: Roles) -> Iterator[Release]:
         yield from (private if study.private else program).releases(study, roles)
 
 
-def run(plan: Plan, trained: Trained) -> Program[Sequence[Finding]]:
+def run(plan: Plan, context: Context) -> Program[Sequence[Finding]]:
     study = plan.study
     if study.comparison is None:
         return []
-    effects, parts = yield from (_private if study.private else _exact)(plan, trained)
+    effects, parts = yield from (_private if study.private else _exact)(plan, context)
     untimed = dict.fromkeys(GROUPS, Effect.absent(UNTIMED))
     results = {
         outcome: {group: own.results() for group, own in effects.get(outcome, untimed).items()}
@@ -40,12 +41,13 @@ def run(plan: Plan, trained: Trained) -> Program[Sequence[Finding]]:
     return [Finding("Treatment comparison", parts, {"comparison": results}, headline, ("6c",))]
 
 
-def _exact(plan: Plan, trained: Trained) -> Program[tuple[Effects, list[Part]]]:
+def _exact(plan: Plan, context: Context) -> Program[tuple[Effects, list[Part]]]:
     study, min_cell = plan.study, plan.study.privacy.min_cell
     counts, compared = yield from both(
-        census.take(plan, trained), program.compare(plan, trained.model.only(study.model.kind))
+        census.take(plan, context),
+        program.compare(plan, context.trained.model.only(study.model.kind)),
     )
-    allowed = decide(study, counts, trained.sizes)
+    allowed = decide(study, counts, context.sizes)
     sized = allowed.by_arm is not None, allowed.by_group is not None
     effects: Effects = {}
     for outcome, table in compared.tables.items():
@@ -65,7 +67,7 @@ def _exact(plan: Plan, trained: Trained) -> Program[tuple[Effects, list[Part]]]:
 
     modelled, patients = counts.sizes("modelled")[:2, 0], counts.sizes("eligible")[:2].sum()
     untrained = [name for name, size in zip(arm_names(study), modelled, strict=True) if not size]
-    parts: list[Part] = [wording.overlap(trained.sizes, untrained)]
+    parts: list[Part] = [wording.overlap(context.sizes, untrained)]
     if effects:
         lacking = None
         if spread := compared.groups["all"].spread:
@@ -81,7 +83,7 @@ def _exact(plan: Plan, trained: Trained) -> Program[tuple[Effects, list[Part]]]:
     return effects, parts
 
 
-def _private(plan: Plan, trained: Trained) -> Program[tuple[Effects, list[Part]]]:
+def _private(plan: Plan, context: Context) -> Program[tuple[Effects, list[Part]]]:
     study, absent = plan.study, Effect.absent(private.LEFT_OUT)
     outcomes = program.timed_outcomes(study)
     ratios = yield from together({name: private.rate_ratio(plan, name) for name in outcomes})
@@ -106,4 +108,5 @@ def _private(plan: Plan, trained: Trained) -> Program[tuple[Effects, list[Part]]
     return effects, parts
 
 
-ANALYSIS = Analysis(releases, run)
+ANALYSIS = Analysis(releases, run, needs_predictions=lambda study: True)
+SECTION = Section[Sequence[Finding]](lambda study, roles, findings: findings, 30)

@@ -24,13 +24,13 @@ from hepafed_shared.analyses.treatment.population import (
 )
 from hepafed_shared.analyses.treatment.ratios import LogRatio, Result
 from hepafed_shared.arrays import Array, Floats, Frozen
-from hepafed_shared.privacy import cells
+from hepafed_shared.disclosure import cells
+from hepafed_shared.protocol import fixed_point
+from hepafed_shared.protocol.plan import Plan
+from hepafed_shared.protocol.program import Program
+from hepafed_shared.protocol.query import Statistic
+from hepafed_shared.protocol.rows import Rows
 from hepafed_shared.study.schema import Study
-from hepafed_shared.sums import fixed_point
-from hepafed_shared.sums.plan import Plan
-from hepafed_shared.sums.program import Program
-from hepafed_shared.sums.query import Statistic
-from hepafed_shared.sums.rows import Rows
 
 _ROOM = fixed_point.SITE_LIMIT * fixed_point.exact_step(math.inf)
 _CHUNK = 8192

@@ -16,7 +16,7 @@ from hepafed_shared.analyses.treatment.intervals import round_step
 from hepafed_shared.analyses.treatment.landmarks import Landmark, at_level, obstacle
 from hepafed_shared.analyses.treatment.life_table import LifeTable
 from hepafed_shared.arrays import Floats
-from hepafed_shared.privacy import cells
+from hepafed_shared.disclosure import cells
 
 
 @dataclass(frozen=True)

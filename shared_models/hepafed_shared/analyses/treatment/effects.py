@@ -9,7 +9,7 @@ from hepafed_shared.analyses.treatment import ratios
 from hepafed_shared.analyses.treatment.curves import Panel
 from hepafed_shared.analyses.treatment.program import Compared
 from hepafed_shared.analyses.treatment.ratios import LogRatio, Result
-from hepafed_shared.privacy import cells
+from hepafed_shared.disclosure import cells
 
 UNTIMED = "not estimable: the outcome has no follow-up time"
 

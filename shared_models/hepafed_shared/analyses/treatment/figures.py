@@ -4,13 +4,13 @@ from collections.abc import Mapping
 from functools import partial
 from typing import TYPE_CHECKING
 
-from hepafed_shared.analyses.analysis import Figure
+from hepafed_server.report.drawing import fitted, labelled
+from hepafed_server.report.findings import Figure
 from hepafed_shared.analyses.patients.contrasts import p_value
 from hepafed_shared.analyses.patients.strata import GROUPS, Group, arm_names
 from hepafed_shared.analyses.treatment.effects import Effect
 from hepafed_shared.analyses.treatment.population import terms_of
 from hepafed_shared.arrays import Floats
-from hepafed_shared.pages.drawing import fitted, labelled
 from hepafed_shared.study.schema import Study
 
 if TYPE_CHECKING:

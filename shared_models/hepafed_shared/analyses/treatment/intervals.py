@@ -19,13 +19,13 @@ from hepafed_shared.analyses.treatment.population import (
     horizon_of,
 )
 from hepafed_shared.arrays import Array, Bools, Floats, Frozen, Ints
-from hepafed_shared.model.risk_model import RiskModel
-from hepafed_shared.privacy import cells
+from hepafed_shared.disclosure import cells
+from hepafed_shared.models.risk_model import RiskModel
+from hepafed_shared.protocol.plan import Plan
+from hepafed_shared.protocol.program import Program
+from hepafed_shared.protocol.query import Statistic
+from hepafed_shared.protocol.rows import Rows
 from hepafed_shared.study.schema import Study
-from hepafed_shared.sums.plan import Plan
-from hepafed_shared.sums.program import Program
-from hepafed_shared.sums.query import Statistic
-from hepafed_shared.sums.rows import Rows
 
 MOST_MARKS = 25
 """Round times at which a curve may step."""

@@ -13,7 +13,7 @@ from hepafed_shared.analyses.patients.census import Census
 from hepafed_shared.analyses.patients.disclosure import Disclosure
 from hepafed_shared.analyses.patients.strata import risk_outcome
 from hepafed_shared.arrays import Floats
-from hepafed_shared.privacy import cells
+from hepafed_shared.disclosure import cells
 from hepafed_shared.study.schema import Study
 
 

@@ -10,8 +10,8 @@ from hepafed_shared.analyses.treatment.intervals import Intervals
 from hepafed_shared.analyses.treatment.population import follow_up
 from hepafed_shared.analyses.treatment.two_arms import TwoArms
 from hepafed_shared.arrays import Floats
+from hepafed_shared.protocol.rows import Rows
 from hepafed_shared.study.schema import Study
-from hepafed_shared.sums.rows import Rows
 
 RISKS: dict[Group, slice] = {"all": slice(0, 2), "high_risk": slice(0, 1), "low_risk": slice(1, 2)}
 

@@ -7,12 +7,12 @@ import numpy as np
 
 from hepafed_shared.analyses.patients.strata import Group, baseline, high_risk
 from hepafed_shared.arrays import Array, Bools, Floats, Frozen
-from hepafed_shared.clinical.catalogue import characteristics
-from hepafed_shared.model.risk_model import RiskModel
-from hepafed_shared.study.clinical import Comparison
+from hepafed_shared.models.risk_model import RiskModel
+from hepafed_shared.protocol.rows import Rows
+from hepafed_shared.study.clinical.catalogue import characteristics
+from hepafed_shared.study.clinical_sections import Comparison
 from hepafed_shared.study.columns import Number
 from hepafed_shared.study.schema import Study
-from hepafed_shared.sums.rows import Rows
 
 _COVARIATES: WeakKeyDictionary[Rows, Floats] = WeakKeyDictionary()
 

@@ -13,13 +13,13 @@ from hepafed_shared.analyses.treatment.population import follow_up, horizon_of
 from hepafed_shared.analyses.treatment.program import timed_outcomes
 from hepafed_shared.analyses.treatment.ratios import LogRatio, Result
 from hepafed_shared.arrays import Floats
+from hepafed_shared.protocol.plan import Plan
+from hepafed_shared.protocol.program import Program
+from hepafed_shared.protocol.query import Statistic
+from hepafed_shared.protocol.release import Release
+from hepafed_shared.protocol.rows import Rows
 from hepafed_shared.study.proposal import Roles
 from hepafed_shared.study.schema import Study
-from hepafed_shared.sums.plan import Plan
-from hepafed_shared.sums.program import Program
-from hepafed_shared.sums.query import Statistic
-from hepafed_shared.sums.release import Release
-from hepafed_shared.sums.rows import Rows
 
 LEFT_OUT = "not estimable: left out, as the privacy budget cannot support it"
 _TIME_WEIGHT = 0.4

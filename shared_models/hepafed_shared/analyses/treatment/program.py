@@ -12,14 +12,14 @@ from hepafed_shared.analyses.treatment.life_table import LifeCounts, LifeTable
 from hepafed_shared.analyses.treatment.newton import MOST_STEPS
 from hepafed_shared.analyses.treatment.population import Population, comparison_of, terms_of
 from hepafed_shared.analyses.treatment.ratios import Result
-from hepafed_shared.model.risk_model import RiskModel
-from hepafed_shared.privacy import cells
+from hepafed_shared.disclosure import cells
+from hepafed_shared.models.risk_model import RiskModel
+from hepafed_shared.protocol.plan import Plan
+from hepafed_shared.protocol.program import Program, both, together
+from hepafed_shared.protocol.release import Release
 from hepafed_shared.study.columns import ColumnOutcome
 from hepafed_shared.study.proposal import Roles
 from hepafed_shared.study.schema import Study
-from hepafed_shared.sums.plan import Plan
-from hepafed_shared.sums.program import Program, both, together
-from hepafed_shared.sums.release import Release
 
 UNADJUSTED = "not estimable: comparison.adjust_for is empty"
 

@@ -18,11 +18,11 @@ from hepafed_shared.analyses.treatment.population import Population, Scaling, co
 from hepafed_shared.analyses.treatment.ratios import Result
 from hepafed_shared.analyses.treatment.two_arms import TwoArms
 from hepafed_shared.arrays import Array, Floats
+from hepafed_shared.protocol.plan import Plan
+from hepafed_shared.protocol.program import Program
+from hepafed_shared.protocol.query import Statistic
+from hepafed_shared.protocol.rows import Rows
 from hepafed_shared.study.schema import Study
-from hepafed_shared.sums.plan import Plan
-from hepafed_shared.sums.program import Program
-from hepafed_shared.sums.query import Statistic
-from hepafed_shared.sums.rows import Rows
 
 NO_OVERLAP = "not estimable: separation, as some values of the covariates occur in one arm only"
 

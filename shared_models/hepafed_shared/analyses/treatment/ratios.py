@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from scipy.special import ndtr
 
-from hepafed_shared.analyses.performance.estimates import Z95
-from hepafed_shared.privacy import cells
+from hepafed_shared.disclosure import cells
+from hepafed_shared.stats.estimate import Z95
 
 
 @dataclass(frozen=True)

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.stats import chi2
 
-from hepafed_shared.analyses.performance.estimates import Z95
 from hepafed_shared.analyses.treatment.efron import Ties, at_risk
 from hepafed_shared.analyses.treatment.newton import Likelihood, Search
 from hepafed_shared.analyses.treatment.ratios import LogRatio, Result
 from hepafed_shared.arrays import Floats
+from hepafed_shared.stats.estimate import Z95
 
 _PRODUCTS = np.array([[[1.0, 0], [0, 0]], [[1, 1], [1, 1]]])
 """[1, x][1, x]ᵀ for the reference and for the treated."""

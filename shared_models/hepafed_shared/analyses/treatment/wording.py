@@ -8,7 +8,7 @@ from hepafed_shared.analyses.treatment.balance import HEAVIEST
 from hepafed_shared.analyses.treatment.effects import Effects, interaction
 from hepafed_shared.analyses.treatment.population import comparison_of
 from hepafed_shared.analyses.treatment.ratios import LogRatio
-from hepafed_shared.clinical.catalogue import characteristics
+from hepafed_shared.study.clinical.catalogue import characteristics
 from hepafed_shared.study.schema import Study
 
 CAUTION = (

@@ -9,13 +9,13 @@ import numpy as np
 import pandas as pd
 
 from hepafed_shared.arrays import Floats
-from hepafed_shared.clinical.eligibility import ELIGIBLE, first_failed
-from hepafed_shared.clinical.scores import with_scores
+from hepafed_shared.data.loading import from_frame
 from hepafed_shared.errors import HepafedError
+from hepafed_shared.protocol.patients import Patients
+from hepafed_shared.study.clinical.eligibility import ELIGIBLE, first_failed
+from hepafed_shared.study.clinical.scores import with_scores
 from hepafed_shared.study.columns import Category
 from hepafed_shared.study.schema import Study
-from hepafed_shared.tables.loading import from_frame
-from hepafed_shared.tables.patients import Patients
 from hepafed_simulation.cohorts.avb import baseline, truth
 
 # Hospital 1 has 835 and the rest 392, of whom every third hospital, the held-out ones, has 196.

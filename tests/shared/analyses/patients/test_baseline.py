@@ -11,9 +11,9 @@ from scipy import stats
 from hepafed_shared.analyses.patients import contrasts
 from hepafed_shared.analyses.patients.contrasts import p_value
 from hepafed_shared.analyses.patients.measurements import Measurements, Sample
+from hepafed_shared.data.loading import from_frame, load_sites
+from hepafed_shared.protocol.rows import Rows
 from hepafed_shared.study.file import load_study
-from hepafed_shared.sums.rows import Rows
-from hepafed_shared.tables.loading import from_frame, load_sites
 from tests.support.clinical import run, run_trial, trial_study, trial_table
 
 

@@ -7,14 +7,14 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from hepafed_shared.analyses.analysis import Figure
+from hepafed_server.report.findings import Figure
 from hepafed_shared.analyses.patients.disclosure import Lines
 from hepafed_shared.analyses.patients.levels import LevelCounts, level_names
 from hepafed_shared.analyses.patients.measurements import Measurements
-from hepafed_shared.privacy.cells import small
+from hepafed_shared.data.loading import from_frame
+from hepafed_shared.disclosure.cells import small
+from hepafed_shared.protocol.rows import Rows
 from hepafed_shared.study.schema import Study
-from hepafed_shared.sums.rows import Rows
-from hepafed_shared.tables.loading import from_frame
 from hepafed_simulation.cohorts.avb.cohort import draw, preset
 from tests.support.clinical import run, run_trial, sites_of, trial_study, trial_table
 from tests.support.direct import run_study

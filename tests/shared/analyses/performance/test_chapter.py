@@ -10,12 +10,12 @@ from sklearn.metrics import brier_score_loss, confusion_matrix
 
 from hepafed_server.programs.training import fit
 from hepafed_shared.analyses.cohorts import sites_of as members
-from hepafed_shared.analyses.registry import plan_of
+from hepafed_shared.analyses.planning import plan_of
+from hepafed_shared.data.loading import load_sites
+from hepafed_shared.protocol.patients import Patients
+from hepafed_shared.protocol.plain import run_plain
+from hepafed_shared.protocol.rows import Rows
 from hepafed_shared.study.file import load_study
-from hepafed_shared.sums.plain import run_plain
-from hepafed_shared.sums.rows import Rows
-from hepafed_shared.tables.loading import load_sites
-from hepafed_shared.tables.patients import Patients
 from tests.support.direct import run_study
 from tests.support.performance import exact_interval, published
 from tests.support.studies import sites_of, small_frame, small_study
@@ -27,7 +27,7 @@ def pooled(study, model, patients, names, cohort, outcome):
     """The labels and logistic scores of those sites' patients in the cohort."""
     rows = Rows(study, Patients.pooled([patients[n] for n in names]), held_out=cohort == "external")
     labels = rows.of(cohort).labels[outcome].to_numpy()
-    scores = rows.logits(model, "logistic", cohort)[:, study.predicted.index(outcome)]
+    scores = model.logits(rows, "logistic", cohort)[:, study.predicted.index(outcome)]
     return labels[~np.isnan(labels)], scores[~np.isnan(labels)]
 
 

@@ -7,8 +7,8 @@ import pytest
 from lifelines import CoxPHFitter
 from statsmodels.stats.proportion import confint_proportions_2indep
 
-from hepafed_shared.analyses.analysis import Figure, Table
-from hepafed_shared.pages.drawing import svg
+from hepafed_server.report.drawing import svg
+from hepafed_server.report.findings import Figure, Table
 from tests.support.clinical import run_trial, trial_study, trial_table
 
 

@@ -12,8 +12,8 @@ from lifelines.statistics import logrank_test
 from hepafed_shared.analyses.treatment.intervals import Intervals
 from hepafed_shared.analyses.treatment.ratios import LogRatio
 from hepafed_shared.analyses.treatment.two_arms import TwoArms
+from hepafed_shared.data.loading import load_sites
 from hepafed_shared.study.file import load_study
-from hepafed_shared.tables.loading import load_sites
 from tests.support.clinical import estimates, run, run_trial, sites_of, trial_study, trial_table
 
 

@@ -3,9 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
-from hepafed_shared.analyses.analysis import Finding, Part, Table
+from hepafed_server.report.findings import Finding, Part, Table
 from hepafed_shared.analyses.performance.assessment import Assessment
-from hepafed_shared.analyses.performance.estimates import Estimate
 from hepafed_shared.analyses.performance.sections import panels
 from hepafed_shared.analyses.performance.sections.discrimination import approximate
 from hepafed_shared.analyses.performance.sections.wording import (
@@ -15,6 +14,7 @@ from hepafed_shared.analyses.performance.sections.wording import (
     listed,
     title,
 )
+from hepafed_shared.stats.estimate import Estimate
 from hepafed_shared.study.schema import Study
 
 

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from statistics import fmean
 from typing import Any
 
-from hepafed_shared.analyses.analysis import Finding, Part, Table
+from hepafed_server.report.findings import Finding, Part, Table
 from hepafed_shared.analyses.performance.assessment import Assessment, Performance
-from hepafed_shared.analyses.performance.estimates import Absent, Estimate
 from hepafed_shared.analyses.performance.sections.wording import Footnotes, entries, number, title
+from hepafed_shared.stats.estimate import Absent, Estimate
 from hepafed_shared.study.schema import Study
 
 _RATES = {"sensitivity": "Sensitivity", "specificity": "Specificity", "ppv": "PPV", "npv": "NPV"}

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from hepafed_shared.analyses.analysis import Finding, Part, Table
+from hepafed_server.report.findings import Finding, Part, Table
 from hepafed_shared.analyses.performance.assessment import Assessment
 from hepafed_shared.analyses.performance.curves import Curves
 from hepafed_shared.analyses.performance.sections import panels
@@ -15,7 +15,7 @@ from hepafed_shared.analyses.performance.sections.wording import (
     p_value,
     title,
 )
-from hepafed_shared.clinical.catalogue import scores_of
+from hepafed_shared.study.clinical.catalogue import scores_of
 from hepafed_shared.study.schema import Study
 from hepafed_shared.study.settings import FEWEST_SITES
 

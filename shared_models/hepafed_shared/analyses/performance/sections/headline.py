@@ -4,7 +4,6 @@ import math
 from collections.abc import Sequence
 
 from hepafed_shared.analyses.performance.assessment import Assessment
-from hepafed_shared.analyses.performance.estimates import Absent, Estimate
 from hepafed_shared.analyses.performance.ranking import ALIKE
 from hepafed_shared.analyses.performance.sections.wording import (
     in_a_sentence,
@@ -12,7 +11,8 @@ from hepafed_shared.analyses.performance.sections.wording import (
     number,
     with_interval,
 )
-from hepafed_shared.clinical.catalogue import scores_of
+from hepafed_shared.stats.estimate import Absent, Estimate
+from hepafed_shared.study.clinical.catalogue import scores_of
 from hepafed_shared.study.schema import Study
 
 

@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
 
-from hepafed_shared.analyses.analysis import Figure, Finding, Part, Table
+from hepafed_server.report.drawing import fitted
+from hepafed_server.report.findings import Figure, Finding, Part, Table
 from hepafed_shared.analyses.performance.auc import Auc
-from hepafed_shared.analyses.performance.estimates import Estimate
 from hepafed_shared.analyses.performance.exact import shown
 from hepafed_shared.analyses.performance.folds import Fold
 from hepafed_shared.analyses.performance.sections.forest import Line, draw, pages_of
@@ -18,7 +18,7 @@ from hepafed_shared.analyses.performance.sections.wording import (
 )
 from hepafed_shared.analyses.performance.sites import Pooled, fewest_events, pooled
 from hepafed_shared.analyses.performance.views import View, views_of
-from hepafed_shared.pages.drawing import fitted
+from hepafed_shared.stats.estimate import Estimate
 from hepafed_shared.study.proposal import Roles
 from hepafed_shared.study.schema import Study
 

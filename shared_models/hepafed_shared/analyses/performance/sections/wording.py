@@ -4,16 +4,16 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from hepafed_shared.analyses.patients import contrasts
-from hepafed_shared.analyses.performance.estimates import Absent, Estimate
-from hepafed_shared.clinical.catalogue import SCORES
-from hepafed_shared.networks.registry import network_class
+from hepafed_shared.models.kind import title_of
+from hepafed_shared.stats.estimate import Absent, Estimate
+from hepafed_shared.study.clinical.catalogue import SCORES
 
 Shown = Estimate | Absent | int
 _RAISED = str.maketrans("0123456789", "⁰¹²³⁴⁵⁶⁷⁸⁹")
 
 
 def title(scorer: str) -> str:
-    return SCORES[scorer].title if scorer in SCORES else network_class(scorer).title
+    return SCORES[scorer].title if scorer in SCORES else title_of(scorer)
 
 
 def in_a_sentence(scorer: str) -> str:

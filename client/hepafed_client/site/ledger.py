@@ -1,0 +1,189 @@
+"""A site's ledger: what it approved, what it answered, and what that cost, across all studies.
+
+An answer, its charge and its audit entry are one transaction, committed before the answer leaves.
+"""
+
+import hashlib
+import sqlite3
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass
+from pathlib import Path
+
+from hepafed_client.site import audit
+from hepafed_shared.errors import HepafedError
+from hepafed_shared.privacy.accounting import Charge
+from hepafed_shared.privacy.keys import SiteSecret, derive
+from hepafed_shared.store import open_store, transaction
+from hepafed_shared.study.proposal import Proposal, Sites
+
+FORMAT = 1
+_SCHEMA = """
+CREATE TABLE IF NOT EXISTS approvals (
+    fingerprint TEXT PRIMARY KEY, proposal TEXT NOT NULL, data TEXT NOT NULL,
+    revoked INTEGER NOT NULL);
+CREATE TABLE IF NOT EXISTS reserved (
+    proposal TEXT NOT NULL, noise_multiplier REAL, sampling_rate REAL, steps INTEGER);
+CREATE TABLE IF NOT EXISTS answers (
+    proposal TEXT, sequence INTEGER, request TEXT NOT NULL, answer TEXT NOT NULL,
+    PRIMARY KEY (proposal, sequence));
+CREATE TABLE IF NOT EXISTS kept (
+    answer TEXT PRIMARY KEY, proposal TEXT NOT NULL, vector BLOB NOT NULL);
+CREATE TABLE IF NOT EXISTS charges (
+    proposal TEXT NOT NULL, sequence INTEGER NOT NULL, release TEXT NOT NULL,
+    noise_multiplier REAL, sampling_rate REAL, steps INTEGER);
+CREATE INDEX IF NOT EXISTS by_release ON charges (proposal, release);
+"""
+_MECHANISM = "noise_multiplier, sampling_rate, steps"
+
+
+@dataclass(frozen=True)
+class Approval:
+    fingerprint: str
+    data: str
+    """The data's fingerprint, which never leaves the site."""
+    revoked: bool
+
+
+@dataclass(frozen=True)
+class Answered:
+    """The digests of a request and of its answer, and the answer while it is still kept."""
+
+    request: str
+    answer: str
+    vector: bytes | None
+
+
+@dataclass(frozen=True)
+class Answer:
+    proposal: str
+    sequence: int
+    sites: Sites
+    request: str
+    vector: bytes
+    charges: Sequence[tuple[str, Charge | None]]
+    """Each query's release, and its cost. None is an exact answer."""
+
+
+class Ledger:
+    def __init__(self, path: Path | None, secret: SiteSecret) -> None:
+        """Without a path, a scratch ledger in memory."""
+        self._db = open_store(path, _SCHEMA + audit.SCHEMA, FORMAT)
+        self._keeps = path is not None  # An answer that is not kept is computed again.
+        self.audit = audit.AuditLog(self._db, derive(secret.value, "audit seal"))
+
+    @contextmanager
+    def writing(self) -> Iterator[None]:
+        """All or nothing. The methods that write are called inside it."""
+        with transaction(self._db):
+            yield
+
+    def close(self) -> None:
+        self._db.close()
+
+    def approve(self, proposal: Proposal, data: str, planned: Sequence[Charge]) -> None:
+        fingerprint = proposal.fingerprint
+        row = fingerprint, proposal.model_dump_json(), data
+        self._db.execute("REPLACE INTO approvals VALUES (?, ?, ?, 0)", row)
+        self._db.execute("DELETE FROM reserved WHERE proposal = ?", (fingerprint,))
+        rows = [(fingerprint, *charge) for charge in planned]
+        self._db.executemany("INSERT INTO reserved VALUES (?, ?, ?, ?)", rows)
+        study = proposal.study
+        self.audit.append(
+            "approved",
+            fingerprint,
+            study=study.name,
+            epsilon=study.privacy.epsilon,
+            reserved=planned,
+        )
+
+    def revoke(self, fingerprint: str) -> None:
+        """Ends an approval, and frees the part of its budget that was not spent."""
+        self._db.execute("UPDATE approvals SET revoked = 1 WHERE fingerprint = ?", (fingerprint,))
+        self._db.execute("DELETE FROM reserved WHERE proposal = ?", (fingerprint,))
+        self.audit.append("revoked", fingerprint)
+
+    def approvals(self) -> dict[str, Approval]:
+        rows = self._db.execute("SELECT fingerprint, data, revoked FROM approvals ORDER BY rowid")
+        return {row[0]: Approval(row[0], row[1], bool(row[2])) for row in rows}
+
+    def proposal(self, fingerprint: str) -> Proposal:
+        query = "SELECT proposal FROM approvals WHERE fingerprint = ?"
+        return Proposal.model_validate_json(self._db.execute(query, (fingerprint,)).fetchone()[0])
+
+    def answered(self, proposal: str, sequence: int) -> Answered | None:
+        row = self._db.execute(
+            "SELECT request, answer, vector FROM answers LEFT JOIN kept USING (answer)"
+            " WHERE answers.proposal = ? AND sequence = ?",
+            (proposal, sequence),
+        ).fetchone()
+        return Answered(*row) if row else None
+
+    def used(self, proposal: str, release: str | None = None) -> int:
+        """How many queries of a release, or of the whole study, the site has answered."""
+        query = "SELECT count(*) FROM charges WHERE proposal = ?1 AND (?2 IS NULL OR release = ?2)"
+        return int(self._db.execute(query, (proposal, release)).fetchone()[0])
+
+    def record(self, answers: Sequence[Answer]) -> None:
+        """Charges and stores one message's answers, in place of the last message's bytes."""
+        self._db.executemany(
+            "DELETE FROM kept WHERE proposal = ?", {(a.proposal,) for a in answers}
+        )
+        for answer in answers:
+            key, digest = (
+                (answer.proposal, answer.sequence),
+                hashlib.sha256(answer.vector).hexdigest(),
+            )
+            costs = [[name, *(charge or (None,) * 3)] for name, charge in answer.charges]
+            self._db.execute(
+                "INSERT INTO answers VALUES (?, ?, ?, ?)", (*key, answer.request, digest)
+            )
+            if self._keeps:
+                row = digest, answer.proposal, answer.vector
+                self._db.execute("REPLACE INTO kept VALUES (?, ?, ?)", row)
+            rows = [(*key, *cost) for cost in costs]
+            self._db.executemany("INSERT INTO charges VALUES (?, ?, ?, ?, ?, ?)", rows)
+            self.audit.append(
+                "released",
+                answer.proposal,
+                sequence=answer.sequence,
+                sites=answer.sites,
+                queries=costs,
+                request=answer.request,
+                answer=digest,
+            )
+
+    def charges(self, proposal: str | None = None) -> list[Charge]:
+        """What was spent under differential privacy, on one study or on all."""
+        return self._mechanisms("charges", "?1 IS NULL OR proposal = ?1", proposal)
+
+    def committed(self, besides: str) -> list[Charge]:
+        """What other studies have spent, or are approved to spend."""
+        reserving = "proposal IN (SELECT proposal FROM reserved)"
+        spent = self._mechanisms("charges", f"proposal != ? AND NOT {reserving}", besides)
+        return spent + self._mechanisms("reserved", "proposal != ?", besides)
+
+    def verify(self) -> None:
+        """Raises HepafedError if the audit log was edited, or the books no longer match it."""
+        try:
+            with nullcontext() if self._db.in_transaction else self.writing():
+                self.audit.verify()
+                logged, booked = self.audit.replay(), self._books()
+                answered = set(self._db.execute("SELECT proposal, sequence FROM answers"))
+        except sqlite3.DatabaseError as error:
+            raise HepafedError(f"The ledger cannot be read: {error}") from None
+        if logged != booked or answered != {charge[:2] for charge in booked.charges}:
+            raise HepafedError("The ledger was altered: it differs from its audit log.")
+
+    def _books(self) -> audit.Books:
+        texts = self._db.execute("SELECT proposal, revoked FROM approvals")
+        return audit.Books(
+            {hashlib.sha256(text.encode()).hexdigest(): bool(revoked) for text, revoked in texts},
+            Counter(self._db.execute("SELECT * FROM reserved")),
+            Counter(self._db.execute("SELECT * FROM charges")),
+        )
+
+    def _mechanisms(self, table: str, condition: str, value: str | None) -> list[Charge]:
+        query = f"SELECT {_MECHANISM} FROM {table} WHERE steps IS NOT NULL AND ({condition})"
+        return [Charge(*row) for row in self._db.execute(query, (value,))]

@@ -1,0 +1,103 @@
+"""Checks a message against the approved plan and the ledger, before any patient is read."""
+
+import hashlib
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import lru_cache
+
+from safetensors import SafetensorError
+
+from hepafed_client.site.ledger import Answered, Ledger
+from hepafed_shared.arrays import Floats, unpack
+from hepafed_shared.errors import HepafedError
+from hepafed_shared.protocol.plan import Plan
+from hepafed_shared.protocol.program import Ask
+from hepafed_shared.protocol.query import Query
+from hepafed_shared.protocol.wire import Code, Request
+
+
+class RefusalError(HepafedError):
+    """The message is for the site's own steward. Only the code is sent."""
+
+    def __init__(self, code: Code, message: str) -> None:
+        super().__init__(message)
+        self.code = code
+
+
+@dataclass(frozen=True)
+class Received:
+    request: Request
+    arrays: dict[str, Floats]
+    digest: bytes
+    """Of the request's bytes. Masks, noise and sampling are bound to it."""
+    _queries: dict[tuple[int, type[Query]], Query] = field(default_factory=dict)
+
+    def query(self, index: int, kind: type[Query]) -> Query:
+        if (index, kind) not in self._queries:
+            fields = self.request.queries[index].query
+            self._queries[index, kind] = kind.model_validate(fields, context=self.arrays)
+        return self._queries[index, kind]
+
+
+@dataclass(frozen=True)
+class Vetted:
+    request: Request
+    digest: bytes
+    asks: list[Ask]
+    earlier: Answered | None
+    """Set where this very request has been answered before."""
+
+
+@lru_cache(maxsize=1)
+def read(message: tuple[bytes, ...]) -> list[Received]:
+    """A message's requests, which are all about one proposal and each under its own number.
+
+    The simulated sites of one process read a message once between them.
+    """
+    received = []
+    for packed in message:
+        try:
+            text, arrays = unpack(packed)
+            request = Request.model_validate_json(text)
+        except (ValueError, KeyError, TypeError, SafetensorError):
+            raise RefusalError(Code.MALFORMED, "the request cannot be read") from None
+        received.append(Received(request, arrays, hashlib.sha256(packed).digest()))
+    if len({each.request.proposal for each in received}) != 1:
+        raise RefusalError(Code.MALFORMED, "a message must be about one proposal")
+    if len({each.request.sequence for each in received}) < len(received):
+        raise RefusalError(Code.NUMBER_USED, "a message used one number twice")
+    return received
+
+
+def vet(site: str, plan: Plan, ledger: Ledger, received: Sequence[Received]) -> list[Vetted]:
+    """All requests are vetted before any is answered. A refusal is free, so which one a message
+    gets must never depend on an answer."""
+    vetted, wanted = [], Counter[tuple[str, str]]()
+    for each in received:
+        request = each.request
+        asks = [_planned(site, plan, each, index) for index in range(len(request.queries))]
+        earlier = ledger.answered(request.proposal, request.sequence)
+        if earlier is None:
+            wanted.update((request.proposal, ask.release) for ask in asks)
+        elif earlier.request != each.digest.hex():
+            raise RefusalError(Code.NUMBER_USED, f"another query as {request.sequence}")
+        vetted.append(Vetted(request, each.digest, asks, earlier))
+    for (proposal, release), count in wanted.items():
+        if ledger.used(proposal, release) + count > plan.releases[release].times:
+            raise RefusalError(Code.NOT_PLANNED, f"more of {release!r} than was approved")
+    return vetted
+
+
+def _planned(site: str, plan: Plan, received: Received, index: int) -> Ask:
+    asked = received.request.queries[index]
+    release, sites = plan.releases.get(asked.release), received.request.sites
+    if not release or site not in sites or not release.allows(sites):
+        raise RefusalError(Code.NOT_PLANNED, f"{asked.release!r} among these sites")
+    try:
+        query = received.query(index, release.query)
+    except ValueError:
+        raise RefusalError(Code.MALFORMED, f"an unreadable {release.name!r}") from None
+    if any(getattr(query, name) != value for name, value in release.fixed.items()):
+        raise RefusalError(Code.NOT_PLANNED, f"{release.name!r} with other settings")
+    return Ask(release.name, query, sites)

@@ -1,0 +1,1 @@
+"""A model kind and an analysis, added to hepafed from outside it."""

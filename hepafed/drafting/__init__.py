@@ -1,0 +1,1 @@
+"""Drafts of a study file, and blank tables for the sites."""

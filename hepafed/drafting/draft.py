@@ -1,0 +1,181 @@
+"""A commented study file drafted from a table. Its ranges give away no patient's value."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from hepafed.drafting import roles
+from hepafed.drafting.ranges import outward
+from hepafed.drafting.survey import Profile, survey
+from hepafed_shared.data.parsing.conversion import stated_unit
+from hepafed_shared.data.parsing.levels import NEGATIVES
+from hepafed_shared.data.readers.cells import name_key
+from hepafed_shared.errors import HepafedError
+from hepafed_shared.study.columns import Level, token
+from hepafed_shared.study.declarations import MOST_VARIABLES, suggestion
+from hepafed_shared.study.file import toml_key, toml_value
+
+_RARE = 5
+_CODES_FOR_MISSING = (0, -1, -9, -99, -999, 99, 999, 9999)
+_NO_EVENT = NEGATIVES | {"none", "alive", "censored", "survived", "存活", "生存"}
+_UNUSABLE = {
+    "date": "a date, which can identify a patient",
+    "text": "free text, or too many levels",
+    "empty": "empty",
+    "constant": "the same for every patient",
+    "faulty": "numbers mixed with text; declare it, and `hepafed check` names the cells",
+}
+
+
+def draft_study(path: Path, outcome: str | None = None, site_column: str | None = None) -> str:
+    """The text of a study file. Without an `outcome`, the likely ones are offered as comments."""
+    found = survey(path)
+    profiles = found.profiles
+    site = _named(profiles, site_column) if site_column else None
+    if site is None and found.exports == 1:
+        site = next(filter(roles.is_site, profiles), None)
+    rest = [one for one in profiles if one is not site]
+    # Each site may number its own patients.
+    fewest = (
+        len(profiles[0].values) / (found.exports * (site.distinct if site else 1)) if rest else 0
+    )
+    patient = next((one for one in rest if roles.is_id(one) and one.distinct >= fewest), None)
+    rest = [one for one in rest if one is not patient]
+    if outcome:
+        outcomes = [_named(rest, outcome)]
+        if outcomes[0].kind != "category":
+            raise HepafedError(
+                f"{outcome!r} cannot be the outcome: it is not a column of a few codes."
+            )
+    else:
+        outcomes = sorted(filter(roles.is_outcome, rest), key=lambda one: -len(one.known))
+    lines = [
+        "# A draft. Read every line, then run: hepafed check STUDY --data DATA",
+        f"name = {toml_value(path.resolve().stem[:200] or 'study')}",
+        "seed = 1",
+        *_data_section(site, patient, found.exports),
+        "",
+        "[validation]",
+        "held_out = []  # sites that are never trained on, for external validation",
+        "internal_share = 0.2",
+        "",
+        "[model]",
+        'kind = "ai-avb"  # or "logistic"',
+        *_variables_section(rest, outcomes),
+        *(f"# {toml_key(name)}: not exactly once in every table" for name in found.partial),
+        *_outcomes_section(outcomes, rest, named=bool(outcome)),
+        "",
+        "[privacy]",
+        "# epsilon = 8  # turns differential privacy on; `hepafed sweep` shows what it costs",
+    ]
+    return "\n".join(lines) + "\n"
+
+
+def _named(profiles: list[Profile], name: str) -> Profile:
+    for profile in sorted(profiles, key=lambda one: one.name != name):
+        if name_key(profile.name) == name_key(name):
+            return profile
+    raise HepafedError(
+        f"There is no column {name!r}. {suggestion(name, [one.name for one in profiles])}"
+    )
+
+
+def _data_section(site: Profile | None, patient: Profile | None, exports: int) -> Iterator[str]:
+    yield from ("", "[data]")
+    if site:
+        yield f"site_column = {toml_value(site.name)}  # {site.distinct} sites"
+    elif exports == 1:
+        yield '# site_column = "…"  # needed unless each site has a file of its own'
+    if patient:
+        yield f"patient_id = {toml_value(patient.name)}  # never leaves the site"
+
+
+def _variables_section(profiles: list[Profile], outcomes: list[Profile]) -> Iterator[str]:
+    yield ""
+    yield "# Keep only what is known at the moment of prediction. Ranges are rounded outward"
+    yield "# from this data: set them to what is clinically possible, and add each unit."
+    yield '# label = "…" names a variable in the report, and log = true suits a skewed number.'
+    yield "[variables]"
+    first = outcomes[0] if outcomes else None
+    labels = (
+        None
+        if first is None
+        else np.where(np.isnan(first.values), np.nan, first.values != _no_event(first))
+    )
+    identifiers, leaks, unusable, kept = [], [], [], 0
+    for one in profiles:
+        key = toml_key(one.name)
+        if any(one is outcome for outcome in outcomes):
+            continue
+        if roles.is_identifier(one):
+            identifiers.append(f"# {key}")
+        elif one.kind in _UNUSABLE:
+            unusable.append(f"# {key}: {_UNUSABLE[one.kind]}")
+        elif roles.is_site(one):
+            unusable.append(f"# {key}: names a site")
+        elif why := roles.leak(one, first.name if first else None, labels):
+            leaks.append(f"# {key} = {_declaration(one)}  # {why}")
+        elif (kept := kept + 1) > MOST_VARIABLES:
+            unusable.append(f"# {key}: past the limit of {MOST_VARIABLES} variables")
+        else:
+            notes = "; ".join(_notes(one))
+            yield f"{key} = {_declaration(one)}" + (f"  # {notes}" if notes else "")
+    for title, lines in (
+        ("these may leak the outcome", leaks),
+        ("likely identifiers", identifiers),
+        ("not usable as they are", unusable),
+    ):
+        if lines:
+            yield from ("", f"# Left out: {title}.", *lines)
+
+
+def _declaration(profile: Profile) -> str:
+    if profile.kind == "category":
+        return f'{{ type = "category", levels = {toml_value(profile.levels)} }}'
+    low, high = outward(profile.known)
+    unit = f", unit = {toml_value(unit)}" if (unit := stated_unit(profile.name)) else ""
+    return f'{{ type = "number", range = [{low:.12g}, {high:.12g}]{unit} }}'
+
+
+def _notes(profile: Profile) -> Iterator[str]:
+    known = profile.known
+    if (missing := 1 - len(known) / len(profile.values)) > 0.2:
+        yield f"about {min(round(missing, 1), 0.9):.0%} missing"
+    if profile.kind == "category":
+        if np.bincount(known.astype(int)).min() < _RARE:
+            yield f"a level has fewer than {_RARE} patients"
+        return
+    for code in _CODES_FOR_MISSING:
+        others = known[known != code]
+        if len(known) - len(others) >= _RARE and len(others) >= 20:
+            gap = max(others.min() - code, code - others.max())
+            if gap > max(np.ptp(np.quantile(others, [0.25, 0.75])), 1):
+                yield f"if {code} means missing, add missing = [{code}]"
+
+
+def _no_event(profile: Profile) -> int:
+    """The level that says "no", or else the commonest."""
+    plain = [at for at, level in enumerate(profile.levels) if token(level) in _NO_EVENT]
+    return plain[0] if plain else int(np.bincount(profile.known.astype(int)).argmax())
+
+
+def _outcomes_section(
+    outcomes: list[Profile], profiles: list[Profile], *, named: bool
+) -> Iterator[str]:
+    yield from ("", "# Check which values count as the event.", "[outcomes]")
+    if not named:
+        yield "# Name at least one outcome. Its column must not be among the variables."
+    for one in outcomes:
+        negative: Level = one.levels[_no_event(one)]
+        positive = [level for level in one.levels if level != negative]
+        yield (
+            f"{'' if named else '# '}{toml_key(one.name)} = {{ column = {toml_value(one.name)}, "
+            f"positive = {toml_value(positive)}, negative = {toml_value([negative])} }}"
+        )
+    if not outcomes:
+        yield '# outcome = { column = "…", positive = [1], negative = [0] }'
+    times = list(filter(roles.is_follow_up, profiles))
+    own = [one for one in times if outcomes and name_key(outcomes[0].name) in name_key(one.name)]
+    for time in (own or times)[:1]:
+        yield f"# For the event by a given time, add: time = {toml_value(time.name)}, horizon = 365"

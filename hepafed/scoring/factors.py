@@ -1,0 +1,51 @@
+"""What a clinician thinks of as one thing about a patient, however many columns it takes."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from hepafed.scoring.history import histories
+from hepafed.scoring.predictor import Predictor
+from hepafed_shared.models.card import imputed_as, shown
+
+_DETAILS = ("first recorded {} ago", "taken {}", "{} a day")
+"""In the order of `Records.variables_of`."""
+
+
+@dataclass(frozen=True)
+class Factor:
+    """A variable, or a condition or drug class with all its details."""
+
+    name: str
+    label: str
+    columns: tuple[str, ...]
+
+
+def factors_of(predictor: Predictor) -> list[Factor]:
+    study = predictor.study
+    single = {name: [name] for name in study.variables if name in predictor.consulted}
+    return [
+        Factor(name, study.label(name), tuple(columns))
+        for name, columns in (single | histories(study)).items()
+    ]
+
+
+def described(predictor: Predictor, factor: Factor, patient: pd.Series) -> str:
+    """Such as "27.5 g/L", or "first recorded 4.2 years ago, taken 90 days, 40 mg a day"."""
+    first, *details = (value_text(predictor, name, patient[name]) for name in factor.columns)
+    if not details or patient[factor.name] != 1:
+        return first
+    return ", ".join(phrase.format(text) for phrase, text in zip(_DETAILS, details, strict=False))
+
+
+def value_text(predictor: Predictor, name: str, value: float) -> str:
+    """A value in its unit, or what stands in for a missing one."""
+    variable, summary = predictor.study.columns[name], predictor.preprocessing.variables.get(name)
+    if np.isnan(value):
+        return imputed_as(variable, summary) if summary else "not known"
+    # A duration counted from dates has more digits than anyone would say.
+    return shown(
+        variable,
+        value if name in predictor.study.variables else round(value, 1 if value >= 1 else 2),
+    )

@@ -1,0 +1,1 @@
+"""Each section of the report, worded and drawn from typed results."""

@@ -1,0 +1,160 @@
+"""The report's section on the groups' graphs, the influence factors and the outcome map."""
+
+import math
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from hepafed_server.report.drawing import fitted
+from hepafed_server.report.findings import Figure, Finding, Part, Section, Table
+from hepafed_server.report.graph_drawing import draw_graph
+from hepafed_shared.analyses import outcome_map
+from hepafed_shared.analyses.graph import GraphResult
+from hepafed_shared.models.graph.graphs import Graphs
+from hepafed_shared.models.graph.layout import Layout
+from hepafed_shared.study.proposal import Roles
+from hepafed_shared.study.schema import Study
+
+if TYPE_CHECKING:
+    import matplotlib.figure
+
+_ACROSS = 3
+_UNSEEN = 1e-9
+"""A factor this small comes from counts that were all rounded to zero."""
+
+
+def write(study: Study, roles: Roles, found: GraphResult) -> list[Finding]:
+    layout = Layout.of(study)
+    parts: list[Part] = []
+    results: dict[str, Any] = {"nodes": list(layout.nodes), "targets": list(layout.targets)}
+    if graphs := found.graphs:
+        parts += _graph_parts(study, layout, graphs)
+        results["groups"] = [
+            {
+                "label": layout.group_label(group),
+                "own_graph": bool(graphs.own[group]),
+                "influence": graphs.influence[group].tolist(),
+                "edges": graphs.edges[group].tolist(),
+            }
+            for group in range(layout.overall + 1)
+        ]
+    if (stacked := found.outcome_map) is None:
+        reason = outcome_map.left_out(study)
+        parts.append(f"The map between outcomes is left out: {reason}.")
+        results |= {"outcome_map": None, "outcome_map_reason": reason}
+    else:
+        parts.append(_map_table(study, stacked))
+        results["outcome_map"] = stacked.model_dump()
+    return [Finding("Comorbidity graphs", parts, {"graph": results})]
+
+
+def _graph_parts(study: Study, layout: Layout, graphs: Graphs) -> list[Part]:
+    grain = 2 * study.privacy.min_cell
+    source = "counts that carry privacy noise" if study.private else "the sites' summed counts"
+    source += f", rounded to the nearest {grain}" if study.privacy.min_cell > 1 else ""
+    groups = range(layout.overall if layout.splits else 0)
+    drawn = [layout.overall, *(group for group in groups if graphs.own[group])]
+    sizes = [
+        [
+            layout.group_label(group),
+            f"about {graphs.patients[group]:,.0f}" if graphs.own[group] else "too few",
+            "its own" if graphs.own[group] else "the overall graph",
+        ]
+        for group in (layout.overall, *groups)
+    ]
+    return [
+        "A condition's influence factor is its least-squares coefficient for an outcome within a "
+        "group of training patients. An edge is heavy where two influential conditions often occur "
+        f"together. Both describe associations, not causes, and both come from {source}.",
+        Table("graph-groups", "Groups", ["Group", "Training patients", "Graph"], sizes),
+        Figure(
+            "graphs",
+            "The groups' comorbidity graphs",
+            partial(_draw_graphs, layout, graphs, drawn),
+            "Line widths share one scale, and go with the square root of the edge's weight. "
+            "A pair that too few patients have has no line.",
+            (9.0, 2.45 * math.ceil(len(drawn) / _ACROSS)),
+        ),
+        Table(
+            "influence-factors",
+            "Influence factors in all training patients",
+            ["Condition", *map(study.label, layout.targets)],
+            [
+                [label, *(f"{one:z.3f}" if abs(one) > _UNSEEN else "too few" for one in factors)]
+                for label, factors in zip(layout.labels, graphs.influence[-1], strict=True)
+            ],
+            "A condition that is too rare to estimate is drawn towards zero.",
+        ),
+        Figure(
+            "influence-by-group",
+            "Influence factors by group",
+            partial(_draw_influence, study, layout, graphs, drawn),
+            "Red goes with a higher risk and blue with a lower. The panels share one scale, on "
+            "which a rare outcome's factors are faint. Grey marks too few patients or events "
+            "to show a factor. results.json holds the values.",
+            (9.0, 2.0 + 0.17 * len(drawn) * math.ceil(len(layout.targets) / 2)),
+        ),
+    ]
+
+
+def _draw_graphs(
+    layout: Layout, graphs: Graphs, groups: list[int], figure: "matplotlib.figure.Figure"
+) -> None:
+    across = min(_ACROSS, len(groups))
+    for place, group in enumerate(groups, start=1):
+        axes = figure.add_subplot(math.ceil(len(groups) / across), across, place)
+        draw_graph(axes, layout.labels, graphs.edges[group], widest=float(graphs.edges.max()))
+        if not graphs.edges[group].any():
+            axes.text(0, 0, "too few patients\nto show an edge", ha="center", va="center", size=7)
+        axes.set_title(fitted(layout.group_label(group), 36), fontsize=8)
+
+
+def _draw_influence(
+    study: Study,
+    layout: Layout,
+    graphs: Graphs,
+    groups: list[int],
+    figure: "matplotlib.figure.Figure",
+) -> None:
+    targets, reach = len(layout.targets), max(float(np.abs(graphs.influence).max()), 0.01)
+    panels = figure.subplots(
+        math.ceil(targets / 2), min(2, targets), squeeze=False, sharex=True, sharey=True
+    ).ravel()
+    for axes, name, factors in zip(panels, layout.targets, graphs.influence.T, strict=False):
+        shown = np.ma.masked_inside(factors.T[groups], -_UNSEEN, _UNSEEN)
+        mesh = axes.pcolormesh(shown, cmap="RdBu_r", vmin=-reach, vmax=reach)
+        axes.set_facecolor("#c9ced3")
+        axes.set_title(fitted(study.label(name)), fontsize=9)
+        across, down = np.arange(len(layout.nodes)) + 0.5, np.arange(len(groups)) + 0.5
+        axes.set_xticks(
+            across,
+            [fitted(label, 32, 1) for label in layout.labels],
+            rotation=45,
+            ha="right",
+            fontsize=7,
+        )
+        axes.set_yticks(down, [fitted(layout.group_label(g), 60, 1) for g in groups], fontsize=7)
+        axes.set_ylim(len(groups), 0)
+    for spare in panels[targets:]:
+        spare.set_axis_off()
+    figure.colorbar(mesh, ax=panels, shrink=0.5).set_label("Influence factor", labelpad=10)
+
+
+def _map_table(study: Study, stacked: outcome_map.OutcomeMap) -> Table:
+    rows = [
+        [study.label(name), f"{stacker.intercept:.2f}"]
+        + [f"{stacker.coefficients[s]:.2f}" if s != name else "" for s in study.predicted]
+        for name, stacker in stacked.stackers.items()
+    ]
+    return Table(
+        "outcome-map",
+        "The map between outcomes",
+        ["Outcome", "Intercept", *map(study.label, study.predicted)],
+        rows,
+        "Each row is a logistic regression of an outcome on the other outcomes' predicted risks in "
+        "the training patients. An outcome with too few events has no row.",
+    )
+
+
+SECTION = Section(write, 40)

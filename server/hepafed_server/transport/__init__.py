@@ -1,0 +1,1 @@
+"""How queries reach the sites, and how their sums are collected and journalled."""

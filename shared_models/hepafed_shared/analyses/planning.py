@@ -1,0 +1,31 @@
+"""A study's analyses, and the plan that they and the model add up to."""
+
+from typing import Any
+
+from hepafed_shared.analyses import cohorts
+from hepafed_shared.analyses.analysis import Analysis
+from hepafed_shared.models import base_rates, calibration, distributions
+from hepafed_shared.models.kind import model_kind, trainers_of
+from hepafed_shared.protocol.plan import Plan
+from hepafed_shared.study import extensions
+from hepafed_shared.study.proposal import Roles
+from hepafed_shared.study.schema import Study
+
+
+def analyses_of(study: Study) -> dict[str, Analysis[Any]]:
+    found = {n: extensions.load(extensions.ANALYSES, n) for n in extensions.analyses_of(study)}
+    return {name: analysis for name, analysis in found.items() if analysis.applies(study)}
+
+
+def plan_of(study: Study, roles: Roles) -> Plan:
+    """The plan for a resolved study."""
+    sources = [
+        base_rates.releases,
+        cohorts.releases,
+        distributions.releases,
+        model_kind(study.model.kind).function.releases,
+        *(trainer.releases for trainer in trainers_of(study)),
+        calibration.releases,
+        *(analysis.releases for analysis in analyses_of(study).values()),
+    ]
+    return Plan(study, roles, [release for source in sources for release in source(study, roles)])

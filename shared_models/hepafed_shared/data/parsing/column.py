@@ -1,0 +1,65 @@
+"""One of the study's columns, found in a site's table."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+
+import numpy as np
+
+from hepafed_shared.arrays import Bools
+from hepafed_shared.data.readers.cells import Cells, Table
+from hepafed_shared.data.readers.problems import Problem, quoted
+from hepafed_shared.study.columns import token
+
+DASHES = frozenset({"-", "--", "---", "–", "—", "——", "−"})
+USUAL_MARKS = DASHES | {
+    *("", ".", "?", "/", "na", "n/a", "n.a.", "#n/a", "#na", "<na>", "nan", "nat", "\\n"),
+    *("null", "(null)", "#null!", "none", "missing", "unknown", "unk", "nd", "n.d.", "not done"),
+    *("not available", "not recorded", "(blank)", "k.a.", "未知", "不详", "缺失", "未查", "未测"),
+}
+"""For a missing value, as tokens. A level that the study declares is never taken for one."""
+
+
+@dataclass(frozen=True)
+class Column:
+    name: str
+    header: str
+    cells: Cells
+    table: Table
+    marks: frozenset[str]
+    """The study's and the site's own marks for a missing value, as tokens."""
+    where: str
+    """The part of the mapping file that describes the table."""
+    problems: list[Problem]
+
+    def marked(self, among: Bools, marks: Collection[str] | None = None) -> Bools:
+        """Which of the texts picked by `among` say that the value is missing."""
+        marks = self.marks | USUAL_MARKS if marks is None else marks
+        marked = np.zeros(len(among), bool)
+        if among.any():
+            texts = self.cells.texts.filter(among).to_pylist()
+            marked[among] = [token(text) in marks for text in texts]
+        return marked
+
+    def report(self, rows: Bools | None, message: str) -> None:
+        """Records a problem with the marked rows, if any, or with None of the whole column."""
+        if rows is None or rows.any():
+            numbers = () if rows is None else tuple(self.table.rows[rows].tolist())
+            self.problems.append(
+                Problem(self.table.source, self.name, numbers, message, self.header)
+            )
+
+    def refuse(self, texts: Bools, message: str) -> None:
+        """Records a problem with the marked texts, if any, and quotes the first few."""
+        if texts.any():
+            examples = self.cells.texts.filter(texts)[:4].to_pylist()
+            hint = "" if "".join(examples).isascii() else self.encoding_hint
+            self.report(texts[self.cells.codes], f"{quoted(examples)}: {message}{hint}")
+
+    @property
+    def encoding_hint(self) -> str:
+        if self.table.guessed_encoding:
+            return (
+                f" The file's encoding was guessed as {self.table.guessed_encoding}. Settle it "
+                f'with encoding = "gb18030" or "cp1252" in {self.where}, or save it as UTF-8.'
+            )
+        return ""

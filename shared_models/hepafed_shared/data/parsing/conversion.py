@@ -1,0 +1,122 @@
+"""From the unit that a site keeps a column in to the study's."""
+
+import re
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from hepafed_shared.arrays import Bools, Floats
+from hepafed_shared.data.parsing.column import Column
+from hepafed_shared.data.parsing.mapping import ColumnMapping
+from hepafed_shared.data.readers.problems import quoted
+from hepafed_shared.study import units
+
+
+@dataclass(frozen=True)
+class Quantity:
+    """A column of numbers, as the study declares it."""
+
+    name: str
+    label: str | None
+    unit: str | None
+
+    @property
+    def analyte(self) -> str | None:
+        return units.find_analyte([self.name, self.label])
+
+    @property
+    def other_units(self) -> dict[str, float]:
+        return units.other_units(self.unit, self.analyte) if self.unit else {}
+
+
+def stated_unit(header: str) -> str | None:
+    """The unit in a header such as "Bilirubin (mg/dL)"."""
+    found = re.search(r"[(\[（]([^(\[（]+)[)\]）]$", header)
+    return found[1].strip() if found and units.is_unit(found[1]) else None
+
+
+def in_study_unit(
+    column: Column,
+    written: Floats,
+    quantity: Quantity,
+    mapped: ColumnMapping,
+    ends: tuple[float, float],
+) -> Floats:
+    """The converted values. One outside the range `ends` is a problem."""
+    try:
+        factor = _factor(quantity, mapped, column.header)
+    except ValueError as error:
+        column.report(None, f"{error} in {column.where}.")
+        return np.full(len(written), np.nan)
+    # Rounding keeps 6.5 g/dL from landing a hair above a range that ends at 65 g/L.
+    values = written if factor == 1 else np.round(written * factor, 10)
+    outside = (values < ends[0]) | (values > ends[1])
+    if not outside.any():
+        return values
+    examples = [f"{value:.10g}" for value in pd.unique(written[outside])[:4]]
+    message = f"{quoted(examples)}: "
+    message += "" if factor == 1 else f"once multiplied by {factor:.4g}, "
+    message += (
+        f"outside the range {ends[0]:g} to {ends[1]:g}"
+        if ends[1] < np.inf
+        else f"below {ends[0]:g}"
+    )
+    message += f" {quantity.unit}." if quantity.unit else "."
+    if other := _fitting_unit(quantity, written, outside, ends):
+        message += (
+            f' The column looks like {other}: if so, set its unit = "{other}" in {column.where}.'
+        )
+    column.report(outside, message)
+    return np.where(outside, np.nan, values)
+
+
+def _factor(quantity: Quantity, column: ColumnMapping, header: str) -> float:
+    """Raises ValueError where the factor for the site's values cannot be known."""
+    if column.factor:
+        return column.factor
+    analyte = units.find_analyte([column.analyte, quantity.name, quantity.label, header])
+    own = "days" if column.between else column.unit
+    if own is None:
+        stated = stated_unit(header)
+        if (
+            stated
+            and quantity.unit
+            and units.factor(stated, quantity.unit, analyte) not in (1, None)
+        ):
+            raise ValueError(
+                f'the header says {stated} and the study {quantity.unit}. Set its unit = "{stated}"'
+            )
+        return 1.0
+    if quantity.unit is None:
+        if units.factor(own, "ratio") == 1:
+            return 1.0
+        raise ValueError(
+            f"the study gives no unit to convert {own} to. It needs the variable's unit, or for "
+            "follow-up data.time_unit. Or give a factor in place of the unit"
+        )
+    if factor := units.factor(own, quantity.unit, analyte):
+        return factor
+    if units.factor(own, quantity.unit, "bilirubin"):
+        raise ValueError(
+            f"converting {own} to {quantity.unit} depends on the substance. Name it, as in "
+            'analyte = "creatinine", or give a factor in place of the unit'
+        )
+    raise ValueError(
+        f"no conversion from {own} to {quantity.unit} is known. Give a factor in place of the unit"
+    )
+
+
+def _fitting_unit(
+    quantity: Quantity, written: Floats, outside: Bools, ends: tuple[float, float]
+) -> str | None:
+    """Another usual unit in which the column is in range, where many values are not."""
+    known = written[~np.isnan(written)]
+    if outside.sum() < 0.1 * len(known) or not np.isfinite(ends).all():
+        return None
+    strays = {
+        unit: np.count_nonzero((known * factor < ends[0]) | (known * factor > ends[1]))
+        for unit, factor in quantity.other_units.items()
+    }
+    best = min(strays, key=lambda unit: strays[unit], default=None)
+    return best if best and strays[best] <= 0.02 * len(known) else None

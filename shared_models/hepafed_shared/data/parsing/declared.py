@@ -1,0 +1,137 @@
+"""The patients' table as the study declares it: variables, outcomes, arms and ids."""
+
+import re
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from hepafed_shared.arrays import Bools, Floats
+from hepafed_shared.data.parsing.reader import Reader
+from hepafed_shared.study import units
+from hepafed_shared.study.columns import Category, ColumnOutcome, Level, Variable, token
+from hepafed_shared.study.schema import Study
+
+
+@dataclass(frozen=True)
+class Parsed:
+    """Columns of `Patients` by name. One that is left out is missing for everyone."""
+
+    values: dict[str, Floats] = field(default_factory=dict)
+    labels: dict[str, Floats] = field(default_factory=dict)
+    events: dict[str, Floats] = field(default_factory=dict)
+    times: dict[str, Floats] = field(default_factory=dict)
+
+
+def time_columns(outcome: ColumnOutcome) -> tuple[str, ...]:
+    return (outcome.time,) if isinstance(outcome.time, str) else outcome.time or ()
+
+
+def expected_levels(study: Study) -> dict[str, tuple[Level, ...]]:
+    """Every column of the patients' table that the study names, with its levels if it has any."""
+    found: list[tuple[str | None, tuple[Level, ...]]] = [
+        (study.data.patient_id, ()),
+        (study.data.site_column, study.validation.held_out),
+    ]
+    found += [(name, getattr(one, "levels", ())) for name, one in study.variables.items()]
+    for outcome in study.outcomes.values():
+        if isinstance(outcome, ColumnOutcome):
+            found.append((outcome.column, outcome.negative + outcome.positive))
+            found += [(column, ()) for column in time_columns(outcome)]
+    if study.comparison:
+        arms = study.comparison.treatment
+        found.append((arms.column, arms.reference + arms.treated))
+    if include := study.training.include:
+        found.append((include.column, include.values + include.others))
+    levels: dict[str, dict[str, Level]] = {}
+    for name, more in found:
+        if name:
+            levels.setdefault(name, {}).update({token(level): level for level in more})
+    return {name: tuple(known.values()) for name, known in levels.items()}
+
+
+def time_unit(study: Study, column: str) -> str | None:
+    """The study's unit of follow-up: as declared, or as a name like "followup_days" says."""
+    last = re.split(r"[\W_]+", column)[-1]
+    return study.data.time_unit or (last if len(last) > 3 and units.is_time(last) else None)
+
+
+def read_columns(study: Study, reader: Reader, *, outcomes: bool) -> Parsed:
+    parsed = Parsed()
+    for name, variable in study.variables.items():
+        if outcomes or variable.input or reader.has(name):
+            parsed.values[name] = _variable(reader, name, variable)
+    for name, outcome in study.outcomes.items():
+        if outcomes and isinstance(outcome, ColumnOutcome):
+            event = _split(
+                reader, outcome.column, outcome.positive, outcome.negative, outcome.missing
+            )
+            time = np.full(len(reader), np.nan)
+            for column in time_columns(outcome):
+                read = reader.numbers(column, unit=time_unit(study, column), range=(0, np.inf))
+                time = np.where(np.isnan(time), read, time)
+            parsed.events[name], parsed.times[name] = event, time
+            parsed.labels[name] = _at_horizon(event, time, outcome.horizon)
+    return parsed
+
+
+def read_treated(study: Study, reader: Reader) -> Floats:
+    if study.comparison is None:
+        return np.full(len(reader), np.nan)
+    arms = study.comparison.treatment
+    # A third arm that the study declares elsewhere is in neither group.
+    neither = _other_levels(study, arms.column, arms.treated + arms.reference)
+    missing = neither + _marks(study, arms.column)
+    return _split(reader, arms.column, arms.treated, arms.reference, missing)
+
+
+def read_included(study: Study, reader: Reader) -> Bools:
+    include = study.training.include
+    if include is None:
+        return np.ones(len(reader), bool)
+    others, before = _other_levels(study, include.column, include.values), len(reader.problems)
+    chosen = _split(reader, include.column, include.values, others, _marks(study, include.column))
+    if len(reader.problems) == before and "" not in others:
+        message = "it is missing, and training.include cannot place the patient. Fill it in, or "
+        message += 'leave such patients out with "" among the study\'s training.include.others.'
+        reader.report(include.column, np.isnan(chosen), message)
+    included: Bools = chosen == 1
+    return included
+
+
+def _variable(reader: Reader, name: str, variable: Variable) -> Floats:
+    if isinstance(variable, Category):
+        return reader.levels(name, variable.levels, variable.missing)
+    return reader.numbers(
+        name,
+        unit=variable.unit,
+        range=variable.range,
+        missing=variable.missing,
+        label=variable.label,
+    )
+
+
+def _other_levels(study: Study, column: str, taken: tuple[Level, ...]) -> tuple[Level, ...]:
+    keys = set(map(token, taken))
+    return tuple(level for level in expected_levels(study)[column] if token(level) not in keys)
+
+
+def _marks(study: Study, column: str) -> tuple[Level, ...]:
+    return study.variables[column].missing if column in study.variables else ()
+
+
+def _split(
+    reader: Reader,
+    column: str,
+    ones: tuple[Level, ...],
+    zeros: tuple[Level, ...],
+    missing: tuple[Level, ...],
+) -> Floats:
+    positions = reader.levels(column, ones + zeros, missing)
+    return np.where(np.isnan(positions), np.nan, positions < len(ones))
+
+
+def _at_horizon(event: Floats, time: Floats, horizon: float | None) -> Floats:
+    if horizon is None:
+        return event
+    in_time = (event == 1) & (time <= horizon)
+    return np.select([in_time, ~np.isnan(event) & (time >= horizon)], [1.0, 0.0], np.nan)

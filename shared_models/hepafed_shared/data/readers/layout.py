@@ -1,0 +1,72 @@
+"""Where the table lies on a page that also has titles, empty rows and notes."""
+
+import re
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from statistics import median_high
+
+import numpy as np
+
+from hepafed_shared.data.readers.cells import Table, name_key
+from hepafed_shared.data.readers.problems import quoted
+
+HEAD_ROWS = 100
+"""The header is looked for in this many rows."""
+
+_TOTAL = re.compile(
+    r"((grand |sub)?totals?|sum|summe|gesamt|mean|average|median|合计|总计|平均值?)(\W.*)?", re.I
+)
+_NOTE = re.compile(r"^([#*]|备?注)|: |\S\s+\S+\s+\S|\d (rows|records)\b")
+
+
+def find_header(head: Sequence[Sequence[str]], expected: Collection[str]) -> tuple[int, int]:
+    """The header's position in `head`, and how many of the expected names it holds.
+
+    Without any expected name, it is the first row that is about as full as those below it.
+    """
+    keys = {name_key(name) for name in expected} - {""}
+    filled = [[cell for cell in row if cell.strip()] for row in head]
+    if not any(filled):
+        return 0, 0
+    if keys:
+        found = [len(keys.intersection(map(name_key, row))) for row in filled]
+        if max(found):
+            return found.index(max(found)), max(found)
+    counts = [len(row) for row in filled if row]
+    usual, widest = median_high(counts[-20:]), max(counts)
+    enough = max(0.75 * usual, min(2, widest), 0.5 * widest)
+    return next(position for position, row in enumerate(filled) if len(row) >= enough), 0
+
+
+def is_note(text: str) -> bool:
+    """Whether a row's only cell reads as a remark, which no id or value does."""
+    return bool(_NOTE.search(text))
+
+
+def trimmed(table: Table) -> Table:
+    """The table without its empty rows and the notes below it. A row of totals is a fault."""
+    filled = np.zeros(len(table), np.int32)
+    for cells in table.columns:
+        filled += cells.filled
+    kept = filled > 0
+    faults = list(table.faults)
+    for row in np.flatnonzero(kept)[::-1][:HEAD_ROWS]:
+        first = next(text for cells in table.columns if (text := cells.text(row)))
+        if filled[row] == 1 and len(table.columns) > 1 and is_note(first):
+            kept[row] = False
+        elif _TOTAL.fullmatch(first) and _stands_alone(table, row):
+            kept[row] = False
+            message = f"{quoted([first])} looks like a summary of the rows above. Delete the row."
+            faults.append(([int(table.rows[row])], message))
+        else:
+            break
+    if kept.all():
+        return table
+    columns = [cells.take(kept) for cells in table.columns]
+    return replace(table, columns=columns, rows=table.rows[kept], faults=faults)
+
+
+def _stands_alone(table: Table, row: int) -> bool:
+    """Whether the row's first text occurs nowhere else in its column, as a level would."""
+    cells = next(cells for cells in table.columns if cells.text(row))
+    return int(np.count_nonzero(cells.codes == cells.codes[row])) == 1

@@ -1,0 +1,129 @@
+"""The table of prescriptions: each drug class's use, start, days and dose up to the index date.
+
+A prescription that runs past the index date is cut there, and one without an end is still
+running. So how long it later lasted changes nothing.
+"""
+
+import re
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from hepafed_shared.arrays import Bools, Floats, Ints
+from hepafed_shared.data.parsing.reader import Reader
+from hepafed_shared.data.parsing.site import Site
+from hepafed_shared.data.readers.problems import quoted
+from hepafed_shared.data.records.diagnoses import ENOUGH_TO_MATCH
+from hepafed_shared.data.records.linking import owners, part, records_table, require_mostly
+from hepafed_shared.data.records.names import OMOP, Names
+from hepafed_shared.data.records.timeline import LIFETIME, Index, Times
+from hepafed_shared.data.records.vocabulary import Vocabulary
+from hepafed_shared.study import units
+from hepafed_shared.study.columns import token
+from hepafed_shared.study.records import ATC, YEAR, DrugClass, Records
+
+
+@dataclass(frozen=True)
+class Courses:
+    """One class's prescriptions. `start` and `end` are both days on which it was taken."""
+
+    patients: int
+    owners: Ints
+    start: Floats
+    end: Floats
+
+    def first(self) -> Floats:
+        first = np.full(self.patients, np.inf)
+        np.minimum.at(first, self.owners, self.start)
+        return first
+
+    def days(self) -> Floats:
+        """Each patient's days on the class. Overlapping prescriptions count once."""
+        # Patients are laid end to end, so that one running maximum serves them all.
+        start, end = (days + self.owners * 2 * LIFETIME for days in (self.start, self.end))
+        order = np.argsort(start, kind="stable")
+        start, end = start[order], end[order]
+        covered = np.r_[-np.inf, np.maximum.accumulate(end)][:-1]
+        fresh = np.maximum(end - np.maximum(start - 1, covered), 0)
+        return np.bincount(self.owners[order], fresh, self.patients).astype(float)
+
+    def mean(self, doses: Floats) -> Floats:
+        """Weighted by days; NaN for a patient with no known dose."""
+        weights = (self.end - self.start + 1) * ~np.isnan(doses)
+        total = np.bincount(self.owners, weights * np.nan_to_num(doses), self.patients)
+        with np.errstate(invalid="ignore"):
+            return np.round(total / np.bincount(self.owners, weights, self.patients), 6)
+
+
+def read_prescriptions(
+    site: Site, names: Names, records: Records, ids: pd.Index, index: Index, vocabulary: Vocabulary
+) -> dict[str, Floats]:
+    reader = records_table(site, names.prescriptions, [names.id, names.drug, names.start], ids)
+    if reader is None:
+        return {}
+    own = owners(reader, names.id, ids)
+    spellings = [reader.texts(names.drug), *([vocabulary.drugs(reader)] if names is OMOP else [])]
+    require_mostly(reader, names.drug, np.any([t.codes >= 0 for t in spellings], axis=0), own)
+    classes = {
+        name: (own >= 0) & np.any([_members(drug, texts) for texts in spellings], axis=0)
+        for name, drug in records.drugs.items()
+    }
+    relevant = np.any(list(classes.values()), axis=0)
+    drugs = spellings[0].categories
+    coded = len(drugs) > 0 and all(text.isdecimal() for text in drugs)
+    if not relevant.any() and (own >= 0).sum() >= (1 if coded else ENOUGH_TO_MATCH):
+        message = f"no drug is in any of the study's classes. It holds {quoted(list(drugs[:4]))}; "
+        reader.report(names.drug, None, message + "give generic names or ATC codes.")
+
+    starts = Times.read(reader, names.start)
+    starts.require(relevant)
+    start = index.since(starts, own)
+    end = _ends(reader, names, index, own, start)
+    # Prescribing systems cancel an order by ending it on the day before it starts.
+    reader.report(names.end, relevant & (end < start - 1), "this is before the start.")
+    values: dict[str, Floats] = {}
+    for name, drug in records.drugs.items():
+        rows = classes[name] & (start <= 0) & ~(end < start)
+        courses = Courses(len(ids), own[rows], start[rows], np.fmin(end[rows], 0))
+        first = courses.first()
+        used = np.isfinite(first)
+        values[name] = used.astype(float)
+        values[f"{name}_years"] = np.clip(-first / YEAR, 0, records.history_years)
+        days = np.nan if names.end in reader.mapping.absent else courses.days()
+        values[f"{name}_days"] = np.where(used, np.minimum(days, records.history_years * YEAR), 0)
+        if drug.usual_dose:
+            doses = np.full(rows.sum(), np.nan)
+            if names is not OMOP or reader.has("dose"):  # OMOP has no column for a daily dose.
+                doses = _doses(site.reader(part(reader.table, rows), names.prescriptions[0]), drug)
+            values[f"{name}_dose"] = used * np.nan_to_num(courses.mean(doses), nan=drug.usual_dose)
+    return values
+
+
+def _members(drug: DrugClass, texts: "pd.Categorical[str]") -> Bools:
+    """Names are whole words, so that "Nystatin" is no statin, but "Furosemide40mg" is found."""
+    names = "|".join(re.escape(token(name)) for name in drug.names) or "(?!)"
+    codes = "|".join(drug.atc).lower() or "(?!)"
+    named = rf"(?<![a-z])(?<!\d(?=\d))({names})(?![a-z])(?!(?<=\d)\d)"
+    pattern = re.compile(rf"{named}|^(?={ATC.lower()}\b)({codes})")
+    found = [bool(pattern.search(token(text))) for text in texts.categories]
+    return np.asarray(np.array([*found, False])[texts.codes])
+
+
+def _ends(reader: Reader, names: Names, index: Index, own: Ints, start: Floats) -> Floats:
+    if reader.has("days_supply") and not reader.has(names.end):
+        return start + np.ceil(reader.numbers("days_supply", unit="days", range=(0, LIFETIME))) - 1
+    return index.since(Times.read(reader, names.end), own, open_ended=True)
+
+
+def _doses(reader: Reader, drug: DrugClass) -> Floats:
+    """In the class's unit. A dose in one that does not convert to it, such as mL, is unknown."""
+    most = drug.max_dose or 0
+    if not reader.has("dose_unit"):
+        return reader.numbers("dose", unit=drug.unit, range=(0, most))
+    written = reader.texts("dose_unit")
+    plain = (re.sub(r"(?i)\s*(/|per )\s*d(ay)?$", "", unit) for unit in written.categories)
+    factors = [units.factor(unit, drug.unit) or np.nan for unit in plain]
+    doses = reader.numbers("dose", range=(0, np.inf)) * np.array([*factors, np.nan])[written.codes]
+    reader.report("dose", doses > most, f"this is above the most, {most:g} {drug.unit} a day.")
+    return np.asarray(np.where(doses > most, np.nan, doses))

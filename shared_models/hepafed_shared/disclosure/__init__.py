@@ -1,0 +1,1 @@
+"""What may be published, and which groups of patients may be described."""

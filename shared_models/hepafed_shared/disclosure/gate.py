@@ -1,0 +1,105 @@
+"""The gate that every published count passes.
+
+An analysis asks the gate about each count, and about what a reader could subtract from it. Its
+whole result then passes `Gate.publish`, so forgetting to ask shows nothing: a small `Count` is
+withheld, and a number whose type does not say whether it is a count is an error.
+
+>>> @dataclass(frozen=True)
+... class Deaths:
+...     early: Count | Absent
+...     late: Count | Absent
+>>> Gate(min_cell=5).publish(Deaths(early=3, late=40))
+Deaths(early=Absent(reason='withheld: it would reveal a count of fewer than 5 patients'), late=40)
+"""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, fields, is_dataclass, replace
+from functools import cache
+from typing import Annotated, Any, Self, TypeVar, get_args, get_type_hints
+
+from pydantic import BaseModel
+
+from hepafed_shared.arrays import Floats
+from hepafed_shared.disclosure import cells
+from hepafed_shared.stats.estimate import Absent, Estimate
+from hepafed_shared.study.declarations import Declarations
+
+T = TypeVar("T")
+
+Count = Annotated[int, "count"]
+"""A number of patients. Declare it as `Count | Absent`, since the gate may withhold it."""
+Measure = Annotated[float, "no count"]
+"""A number that is no count of patients and gives none back: a threshold, a time, a P value."""
+Measures = Annotated[Floats, "no count"]
+Label = Annotated[str, "no count"]
+"""A name that may hold digits, such as a level's or a site's."""
+
+
+@dataclass(frozen=True)
+class Gate:
+    min_cell: int
+
+    @classmethod
+    def of(cls, study: Declarations) -> Self:
+        return cls(study.privacy.min_cell)
+
+    @property
+    def withheld(self) -> Absent:
+        return Absent(cells.reason(self.min_cell))
+
+    def small(self, *counts: float) -> bool:
+        """Whether any of the counts may not be shown."""
+        return cells.small(self.min_cell, *counts)
+
+    def count(self, count: float, *complements: float) -> Count | Absent:
+        """The count, unless it or one of the counts that it would give back is small."""
+        return self.withheld if self.small(round(count), *complements) else round(count)
+
+    def publish(self, result: T) -> T:
+        """The result with each small count withheld. Raises TypeError for an undeclared number."""
+        checked: T = self._checked(result, frozenset(), "the result")
+        return checked
+
+    def _checked(self, value: Any, marks: frozenset[object], place: str) -> Any:
+        if value is None or isinstance(value, bool | Estimate | Absent):
+            return value
+        if declared := _declared(kind := value.__class__):
+            parts = {
+                name: self._checked(getattr(value, name), own, f"{kind.__name__}.{name}")
+                for name, own in declared.items()
+            }
+            return replace(value, **parts) if is_dataclass(kind) else kind(**parts)
+        if isinstance(value, Mapping):
+            return {key: self._checked(own, marks, place) for key, own in value.items()}
+        if isinstance(value, list | tuple):
+            return kind(self._checked(own, marks, place) for own in value)
+        if isinstance(value, str):
+            if "no count" in marks or not any(map(str.isdigit, value)):
+                return value
+        elif "count" in marks:
+            return self.count(value)
+        elif "no count" in marks:
+            return value
+        raise TypeError(
+            f"{place} could hold a count that has not passed the disclosure gate. Declare it as a "
+            "Count, or as a Measure, Measures or Label if it is none."
+        )
+
+
+@cache
+def _declared(kind: type) -> dict[str, frozenset[object]]:
+    """The fields of a dataclass, a named tuple or a pydantic model, each with its types' marks."""
+    if issubclass(kind, BaseModel):
+        hints = {name: own.rebuild_annotation() for name, own in kind.model_fields.items()}
+    else:
+        names = (
+            [f.name for f in fields(kind)] if is_dataclass(kind) else getattr(kind, "_fields", ())
+        )
+        hints = {name: get_type_hints(kind, include_extras=True)[name] for name in names}
+    return {name: frozenset(_marks(hint)) for name, hint in hints.items()}
+
+
+def _marks(hint: object) -> Iterator[object]:
+    yield from (mark for mark in getattr(hint, "__metadata__", ()) if isinstance(mark, str))
+    for argument in get_args(hint):
+        yield from _marks(argument)

@@ -1,1 +1,0 @@
-"""A fitted model: preprocessing, training, calibration and the bundle on disk."""

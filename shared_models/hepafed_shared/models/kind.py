@@ -1,0 +1,126 @@
+"""The model kind, which is the one seam for models: a risk function, and a trainer that fits it.
+
+A package adds a kind under the entry point group `hepafed.models`. docs/extending.md has one.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar, Generic, TypeVar
+
+import pandas as pd
+
+from hepafed_shared.arrays import Floats, Frozen
+from hepafed_shared.models.base_rates import BaseRates
+from hepafed_shared.models.state import Encoding, Fitted
+from hepafed_shared.protocol.plan import Plan
+from hepafed_shared.protocol.program import Program
+from hepafed_shared.protocol.release import Release
+from hepafed_shared.protocol.rows import Cohort, Rows
+from hepafed_shared.study import extensions
+from hepafed_shared.study.proposal import Roles, Sites
+from hepafed_shared.study.schema import Study
+
+Result = TypeVar("Result")
+
+
+class NoSettings(Frozen):
+    pass
+
+
+class RiskFunction(ABC):
+    """From a fitted state and a patient's values to the log odds of each predicted outcome.
+
+    It holds no state itself. A patient's log odds must depend on that patient's values alone.
+    """
+
+    title: ClassVar[str]
+    Settings: ClassVar[type[Frozen]] = NoSettings
+    """The keys that it takes under [model]."""
+    recipes: ClassVar[dict[str, dict[str, dict[str, Any]]]] = {}
+    """For each `training.recipe`, its defaults under "training" and "model"."""
+
+    def __init__(self, study: Study, encoding: Encoding) -> None:
+        self.study, self.encoding = study, encoding
+        self.heads = len(study.predicted)
+
+    @abstractmethod
+    def predict(self, fitted: Fitted, values: pd.DataFrame) -> Floats:
+        """Log odds before calibration: a row for each patient, and a column for each head."""
+
+    def predict_cohort(self, fitted: Fitted, rows: Rows, cohort: Cohort) -> Floats:
+        """The same at a site, where a kind may use the site's device and keep its features."""
+        return self.predict(fitted, rows.of(cohort).values)
+
+    @abstractmethod
+    def check_state(self, fitted: Fitted) -> None:
+        """Raises ValueError for arrays of other shapes than this function's."""
+
+    @property
+    def consulted(self) -> set[str]:
+        """The variables that a prediction reads."""
+        return set(self.encoding.preprocessing.variables)
+
+    @classmethod  # noqa: B027 (most kinds take any study)
+    def check(cls, study: Study) -> None:
+        """Raises HepafedError for a study that this kind cannot be fitted in."""
+
+    @classmethod
+    def releases(cls, study: Study, roles: Roles) -> list[Release]:
+        """What `prepare` asks."""
+        return []
+
+    @classmethod
+    def prepare(cls, plan: Plan, sites: Sites) -> Program[dict[str, Floats]]:
+        """Builds `Encoding.context` from the training sites' sums, before anything is fitted."""
+        yield from ()
+        return {}
+
+
+@dataclass(frozen=True)
+class Trainer(Generic[Result]):
+    """A program that fits models. Kinds with one trainer are fitted together, on one sample."""
+
+    name: str
+    """Of the report's section that words its result."""
+    releases: Callable[[Study, Roles], Iterable[Release]]
+    fit: Callable[
+        [Plan, Sites, Mapping[str, Any], BaseRates], Program[tuple[dict[str, Fitted], Result]]
+    ]
+    """From the risk functions by kind, to their states and a typed result on how it went."""
+
+
+@dataclass(frozen=True)
+class ModelKind:
+    function: type[RiskFunction]
+    trainer: Trainer[Any]
+
+
+def model_kind(name: str) -> ModelKind:
+    kind: ModelKind = extensions.load(extensions.MODELS, name)
+    return kind
+
+
+def title_of(kind: str) -> str:
+    return model_kind(kind).function.title
+
+
+def trainers_of(study: Study) -> dict[Trainer[Any], list[str]]:
+    trainers: dict[Trainer[Any], list[str]] = {}
+    for kind in study.kinds:
+        trainers.setdefault(model_kind(kind).trainer, []).append(kind)
+    return trainers
+
+
+_FUNCTIONS: dict[tuple[int, bytes, str], RiskFunction] = {}
+
+
+def risk_function(study: Study, encoding: Encoding, kind: str) -> RiskFunction:
+    if kind not in study.kinds:
+        raise ValueError(f"the study fits no {kind!r} model")
+    key = id(study), encoding.digest, kind  # The function holds the study, so its id is not reused.
+    function = _FUNCTIONS.get(key) or model_kind(kind).function(study, encoding)
+    if len(_FUNCTIONS) >= 1024:
+        _FUNCTIONS.clear()
+    _FUNCTIONS[key] = function
+    return function

@@ -1,0 +1,152 @@
+"""A network as a risk function. `ModelKind(AnyNetwork, rounds.TRAINER)` makes it a model kind."""
+
+from abc import abstractmethod
+from collections.abc import Hashable
+from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property, partial
+from typing import ClassVar, Literal
+
+import numpy as np
+import pandas as pd
+import torch
+from joblib import cpu_count
+from torch import Tensor
+from torch.nn import functional
+
+from hepafed_shared.arrays import Floats
+from hepafed_shared.models.kind import RiskFunction, risk_function
+from hepafed_shared.models.neural.layers import VECTOR, Dense, Pass, padded
+from hepafed_shared.models.state import Encoding, Fitted
+from hepafed_shared.protocol.rows import Cohort, Rows
+from hepafed_shared.study.schema import Study
+
+_CHUNK = 256
+_SLAB = 4 * _CHUNK
+"""Patients whose features one thread holds at a time."""
+
+
+class Network(RiskFunction):
+    """A network holds no weights: it declares layers, and maps a `Pass` and features to logits.
+
+    A patient's logits must depend on that patient's features alone.
+    """
+
+    augmented: ClassVar[bool] = True
+    replayed: ClassVar[bool] = True
+    """False runs each training pass afresh. That is slower, and lets values steer the pass."""
+    chunk = 256
+    """Patients in one pass, which bounds memory."""
+    cpu_chunk = 4096
+    """A training pass on the CPU takes no more, so that it stays in the processor's cache."""
+    rows = VECTOR
+    """A batch is `padded` to a multiple of this. 4 is enough for a network that takes exponentials
+    only through `layers.sigmoid` and `layers.softmax`."""
+
+    def __init__(self, study: Study, encoding: Encoding) -> None:
+        super().__init__(study, encoding)
+        self.width = encoding.preprocessing.width
+        self.layers: list[Dense] = []
+
+    def dense(
+        self,
+        inputs: int,
+        outputs: int,
+        *,
+        path: Literal["linear", "deep"] = "deep",
+        gain: float = 1,
+    ) -> Dense:
+        """Declares a layer. A linear path, from the inputs to the heads, must be the first."""
+        if path == "linear" and self.layers:
+            raise ValueError("the linear path must be the network's first layer")
+        self.layers.append(Dense(len(self.layers), inputs, outputs, path, gain * (path == "deep")))
+        return self.layers[-1]
+
+    @abstractmethod
+    def logits(self, run: Pass, features: Tensor) -> Tensor:
+        """(patients, features) to (patients, heads)."""
+
+    def features(self, values: pd.DataFrame) -> Floats:
+        """A row for each patient. A network may append columns to the preprocessed ones."""
+        return self.encoding.preprocessing.apply(self.study, values)
+
+    def losses(self, logits: Tensor, labels: Tensor, features: Tensor) -> Tensor:
+        """Each patient's loss for each head. Labels are finite; unknown ones are masked later."""
+        return functional.binary_cross_entropy_with_logits(logits, labels, reduction="none")
+
+    @cached_property
+    def design(self) -> Hashable:
+        """Networks of equal design share their recorded steps, as simulated sites' do."""
+        return type(self), self.study.model_dump_json(), self.encoding.digest
+
+    @cached_property
+    def size(self) -> int:
+        return sum(sum(layer.sizes) for layer in self.layers)
+
+    @property
+    def linear_size(self) -> int:
+        """How many of the first weights are the linear path's."""
+        return sum(self.layers[0].sizes) if self.layers[0].path == "linear" else 0
+
+    def first_weights(self, random: np.random.Generator, log_odds: Floats) -> Floats:
+        """Uniform weights as in torch's own layers. The linear path starts at the base rates."""
+        parts = []
+        for layer in self.layers:
+            parts.append(random.uniform(-1, 1, layer.sizes[0]) * layer.gain / layer.inputs**0.5)
+            parts.append(log_odds if layer.path == "linear" else np.zeros(layer.outputs))
+        return np.concatenate(parts, dtype=np.float32)
+
+    def evaluate(self, weights: Floats, features: Tensor, *, steady: bool = False) -> Tensor:
+        """Logits without dropout, on the features' device and in their precision.
+
+        `steady` gives every pass one shape, so that no bit of a patient's depends on the others.
+        """
+        run = Pass(self.layers, torch.tensor(weights, dtype=features.dtype, device=features.device))
+        patients = len(features)
+        features = padded(features, self.chunk) if steady else features
+        with torch.no_grad():
+            chunks = [self.logits(run, chunk) for chunk in torch.split(features, self.chunk)]
+        return torch.cat(chunks)[:patients]
+
+    def tensors(self, rows: Rows, cohort: Cohort) -> tuple[Tensor, Tensor]:
+        """The cohort's features and labels, which stay on the site's device."""
+        torch.set_num_threads(1)  # With more, the last bits depend on the machine's cores.
+
+        def build() -> tuple[Tensor, Tensor]:
+            patients = rows.of(cohort)
+            on_device = partial(torch.tensor, dtype=torch.float32, device=rows.device)
+            labels = patients.labels[self.study.predicted].to_numpy()
+            return on_device(self.features(patients.values)), on_device(labels)
+
+        return rows.cached((self.encoding.digest, type(self), cohort), build)
+
+    def predict_cohort(self, fitted: Fitted, rows: Rows, cohort: Cohort) -> Floats:
+        features, _ = self.tensors(rows, cohort)
+        return self.evaluate(fitted.weights, features, steady=self.study.private).cpu().numpy()
+
+    def predict(self, fitted: Fitted, values: pd.DataFrame) -> Floats:
+        """On every core. A matrix product's rounding depends on its shape, so every pass is filled
+        to one size. A patient then gets the same bits alone as in any batch."""
+        chunk, threads = min(_CHUNK, self.chunk), torch.get_num_threads()
+
+        def slab(start: int) -> Floats:
+            features = self.features(values.iloc[start : start + _SLAB].reset_index(drop=True))
+            filled = np.pad(features, ((0, -len(features) % chunk), (0, 0)), mode="edge")
+            passes = torch.split(torch.from_numpy(np.ascontiguousarray(filled, np.float32)), chunk)
+            logits = [self.evaluate(fitted.weights, one) for one in passes]
+            return torch.cat(logits)[: len(features)].double().numpy()
+
+        try:  # The layers are too small for torch's own threads to help, so each takes one.
+            with ThreadPoolExecutor(cpu_count(), "", torch.set_num_threads, (1,)) as pool:
+                return np.concatenate(list(pool.map(slab, range(0, len(values), _SLAB))))
+        finally:
+            torch.set_num_threads(threads)
+
+    def check_state(self, fitted: Fitted) -> None:
+        if fitted.weights.shape != (self.size,):
+            raise ValueError("the weights do not fit the network")
+
+
+def network_of(study: Study, encoding: Encoding, kind: str) -> Network:
+    if not isinstance(network := risk_function(study, encoding, kind), Network):
+        raise ValueError(f"the {kind!r} model is not a network")
+    return network

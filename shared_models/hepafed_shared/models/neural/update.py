@@ -1,0 +1,178 @@
+"""A training round at a site, and the loss that early stopping watches.
+
+The site takes the global weights, steps on Poisson samples of its rows and answers with its
+weight change times its patients. With one step that is minus its gradient sum, so the sum over
+sites is the pooled gradient. With more it is FedAvg, and with a proximal term FedProx.
+
+Under differential privacy each patient's gradient is clipped on each path of each network. All
+of them, with the patient's count and losses, form one vector under one bound.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from pydantic import Field
+
+from hepafed_shared.arrays import Floats, Ints
+from hepafed_shared.models.neural.augmentation import augmented
+from hepafed_shared.models.neural.gradients import Bounds, gradient_sum
+from hepafed_shared.models.neural.network import Network, network_of
+from hepafed_shared.models.risk_model import RiskModel
+from hepafed_shared.models.state import Encoding
+from hepafed_shared.protocol.query import Query, RandomSource, Statistic
+from hepafed_shared.protocol.rows import Rows
+from hepafed_shared.study.schema import Study
+
+DEEP_BOUND = 0.5
+"""Of the clipping norm, beside a linear path. Noise swamps the deep path first, so it gets less."""
+TALLY_WEIGHT = 0.125
+"""What a patient adds to the count, and at most to each loss, in clipping norms."""
+LOSS_CAP = 4.0
+"""A patient's mean loss over the heads counts up to this."""
+DAMPING = 50.0
+"""Patients added to a noised count that scales a local step, since the count may be near zero."""
+
+
+def local_steps(study: Study, sampling_rate: float) -> int:
+    return max(1, round(study.training.local_epochs / sampling_rate))
+
+
+def bounds(study: Study, network: Network) -> Bounds | None:
+    if not study.private:
+        return None
+    clip = study.privacy.clip_norm
+    if not network.linear_size:
+        return Bounds(0.0, clip)
+    return Bounds(clip, clip * DEEP_BOUND if network.size > network.linear_size else 0.0)
+
+
+@dataclass(frozen=True)
+class Round:
+    """A round's sum, taken apart."""
+
+    patients: float
+    losses: dict[str, float]
+    changes: dict[str, Floats]
+
+
+class Update(Query):
+    """The answer is the count, each network's loss, and then each network's weight change."""
+
+    model: RiskModel
+    sampling_rate: float = Field(gt=0, le=1)
+
+    def size(self, study: Study) -> int:
+        return 1 + sum(1 + network.size for network in self._networks(study))
+
+    def sensitivity(self, study: Study) -> float:
+        if not study.private:
+            return math.inf
+        tallies = [_tally_weight(study)] * (1 + len(self.model.fitted))
+        paths = [b for network in self._networks(study) for b in bounds(study, network) or ()]
+        return math.hypot(*tallies, *paths)
+
+    def answer(self, rows: Rows, source: RandomSource) -> Floats:
+        weights = [fitted.weights for fitted in self.model.fitted.values()]
+        steps = local_steps(rows.study, self.sampling_rate)
+        if steps == 1:
+            return self._step(rows, weights, source)
+        training, first = rows.study.training, 1 + len(self.model.fitted)
+        flat, ends = np.concatenate(weights), np.cumsum(list(map(len, weights)))[:-1]
+        tallies, change = np.zeros(first), np.zeros(len(flat))
+        for _ in range(steps):
+            step = source.noised(self._step(rows, np.split(flat + change, ends), source))
+            patients = max(0.0, step[0] / _tally_weight(rows.study))
+            patients = patients + DAMPING if rows.study.private else patients
+            if patients:
+                descent = step[first:] / patients - training.proximal * change
+                change += training.local_learning_rate * descent
+            tallies += np.r_[patients * _tally_weight(rows.study), step[1:first]] / steps
+        return np.concatenate([tallies, change * tallies[0] / _tally_weight(rows.study)])
+
+    def read(self, study: Study, total: Floats) -> Round:
+        kinds, unit = list(self.model.fitted), _tally_weight(study)
+        count, losses, *changes = self._parts(study, total)
+        return Round(
+            float(count[0] / unit),
+            dict(zip(kinds, map(float, losses * LOSS_CAP / unit), strict=True)),
+            dict(zip(kinds, changes, strict=True)),
+        )
+
+    def _step(self, rows: Rows, weights: Sequence[Floats], source: RandomSource) -> Floats:
+        """The count, losses and negative gradient sums of one Poisson sample."""
+        study, encoding, random = rows.study, self.model.encoding, source.random
+        if [own.shape for own in weights] != [(own.size,) for own in self._networks(study)]:
+            raise ValueError("the weights do not fit the networks")
+        sample = np.flatnonzero(random.random(len(rows.of("fit"))) < self.sampling_rate)
+        answer = np.zeros(self.size(study))
+        # Under differential privacy an empty sample takes the same path as any other, so that
+        # neither an error nor a quick answer gives it away.
+        if not len(sample) and not (study.private and source.timed):
+            return answer
+        count, losses, *changes = self._parts(study, answer)
+        count[0] = len(sample) * _tally_weight(study)
+        for index, kind in enumerate(self.model.fitted):
+            loss, gradient = _totals(rows, encoding, kind, weights[index], sample, random)
+            losses[index] = loss * _tally_weight(study)
+            np.negative(gradient, out=changes[index])
+        return answer
+
+    def _parts(self, study: Study, vector: Floats) -> list[Floats]:
+        """Views of the count, the losses, and each network's weight change."""
+        sizes = [1, len(self.model.fitted), *(network.size for network in self._networks(study))]
+        return np.split(vector, np.cumsum(sizes)[:-1])
+
+    def _networks(self, study: Study) -> list[Network]:
+        return [network_of(study, self.model.encoding, kind) for kind in self.model.fitted]
+
+
+def _totals(
+    rows: Rows,
+    encoding: Encoding,
+    kind: str,
+    weights: Floats,
+    sample: Ints,
+    random: np.random.Generator,
+) -> tuple[float, Floats]:
+    """One network's sums over the sample: of the losses as shares of the cap, and the gradients."""
+    study = rows.study
+    network = network_of(study, encoding, kind)
+    features, labels = network.tensors(rows, "fit")
+    own = torch.as_tensor(weights, dtype=torch.float32, device=rows.device)
+    drawn = torch.from_numpy(sample).to(rows.device)
+    x, y = features.index_select(0, drawn), labels.index_select(0, drawn)
+    if network.augmented and (share := study.training.augmentation):
+        x, y = augmented(network.encoding.preprocessing, x, y, share, random)
+    total, losses = gradient_sum(network, own, x, y, random, bounds(study, network))
+    capped = losses.div_(network.heads * LOSS_CAP).nan_to_num_().clamp_(0, 1).cpu().numpy()
+    return float(capped.sum(dtype=np.float64)), total.cpu().numpy()
+
+
+def _tally_weight(study: Study) -> float:
+    return TALLY_WEIGHT * study.privacy.clip_norm
+
+
+class TuningLoss(Statistic):
+    """The tuning rows' count, then each network's summed loss on them, as a share of the cap."""
+
+    model: RiskModel
+
+    def size(self, study: Study) -> int:
+        return 1 + len(self.model.fitted)
+
+    def sensitivity(self, study: Study) -> float:
+        return math.sqrt(self.size(study))
+
+    def tally(self, rows: Rows) -> Floats:
+        totals = [float(len(rows.of("tuning")))]
+        for kind, fitted in self.model.fitted.items():
+            network = network_of(rows.study, self.model.encoding, kind)
+            features, labels = network.tensors(rows, "tuning")
+            logits = network.evaluate(fitted.weights, features)
+            each = network.losses(logits, labels.nan_to_num(0.0), features)
+            mean = each.masked_fill(labels.isnan(), 0).mean(1).double()
+            totals.append(float((mean / LOSS_CAP).nan_to_num(1.0).clamp(0, 1).sum()))
+        return np.array(totals)

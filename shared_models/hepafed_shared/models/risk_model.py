@@ -1,0 +1,26 @@
+"""A risk model: how patients are encoded, and the state and calibration of each kind."""
+
+from typing import Self
+
+from hepafed_shared.arrays import Floats, Frozen
+from hepafed_shared.models.kind import risk_function
+from hepafed_shared.models.state import Encoding, Fitted
+from hepafed_shared.protocol.rows import Cohort, Rows
+
+
+class RiskModel(Frozen):
+    encoding: Encoding
+    fitted: dict[str, Fitted]
+    """By kind: the study's own first."""
+
+    def only(self, kind: str) -> Self:
+        """The model without its other kinds, for a query that needs one."""
+        return type(self)(encoding=self.encoding, fitted={kind: self.fitted[kind]})
+
+    def logits(self, rows: Rows, kind: str, cohort: Cohort) -> Floats:
+        """Calibrated log odds: a row for each patient of the cohort, a column for each head."""
+        fitted, function = self.fitted[kind], risk_function(rows.study, self.encoding, kind)
+        key = self.encoding.digest, fitted.digest, kind, cohort
+        return fitted.calibrated(
+            rows.cached(key, lambda: function.predict_cohort(fitted, rows, cohort))
+        )

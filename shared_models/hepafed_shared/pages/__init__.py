@@ -1,1 +1,0 @@
-"""What every page and figure that hepafed writes has in common."""

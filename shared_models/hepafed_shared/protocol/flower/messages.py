@@ -1,0 +1,65 @@
+"""Requests and replies as Flower messages.
+
+A SuperLink spends HTTP requests on each object of a message, and stores equal objects once. So a
+site's requests are one `ConfigRecord`, keyed by the site's place on its node and not by its name:
+hospitals that are asked the same then share all of their messages' content.
+
+A hospital's node has one site. A simulated node may stand for several.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import cast
+
+from flwr.app import ConfigRecord, Message, MessageType, RecordDict
+
+from hepafed_shared.protocol.wire import Code, Reply
+
+GREETING = "greeting"
+"""The action that asks a node for its sites' names."""
+
+
+def greeting(node: int) -> Message:
+    return Message(RecordDict(), node, f"{MessageType.QUERY}.{GREETING}")
+
+
+def introduction(names: Sequence[str], greeting: Message) -> Message:
+    return Message(RecordDict({GREETING: ConfigRecord({"sites": list(names)})}), reply_to=greeting)
+
+
+def names_in(introduction: Message) -> list[str]:
+    """The node's sites, each at its place. A node that failed, or says anything else, has none."""
+    names = _record(introduction, GREETING).get("sites")
+    return [str(name) for name in names] if isinstance(names, list) else []
+
+
+def asking(requests: Mapping[int, Sequence[bytes]], node: int) -> Message:
+    records = RecordDict()
+    for place, packed in requests.items():
+        records[str(place)] = ConfigRecord({"requests": list(packed)})
+    return Message(records, node, MessageType.QUERY)
+
+
+def requests_in(message: Message) -> dict[int, list[bytes]]:
+    records = message.content.config_records.items()
+    return {int(place): cast(list[bytes], record["requests"]) for place, record in records}
+
+
+def answering(replies: Mapping[int, Reply], asking: Message) -> Message:
+    records = RecordDict()
+    for place, reply in replies.items():
+        records[str(place)] = ConfigRecord({"code": reply.code.value, "vector": reply.vector})
+    return Message(records, reply_to=asking)
+
+
+def reply_in(message: Message, place: int) -> Reply:
+    """What is not a reply counts as a failure. No text that a node wrote is passed on."""
+    record = _record(message, str(place))
+    code, vector = record.get("code"), record.get("vector")
+    if code in list(Code) and isinstance(vector, bytes):
+        return Reply(Code(str(code)), vector)
+    return Reply(Code.FAILED)
+
+
+def _record(message: Message, key: str) -> ConfigRecord:
+    record = message.content.get(key) if message.has_content() else None
+    return record if isinstance(record, ConfigRecord) else ConfigRecord()

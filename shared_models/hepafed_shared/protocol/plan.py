@@ -1,0 +1,120 @@
+"""The plan: every release that a study calls for, and the noise that each one gets.
+
+The coordinator and each site work it out for themselves from the approved proposal.
+"""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+
+from hepafed_shared.privacy.accounting import Charge
+from hepafed_shared.privacy.budget import Claim, calibrate
+from hepafed_shared.protocol import fixed_point
+from hepafed_shared.protocol.fixed_point import Bits
+from hepafed_shared.protocol.program import Ask, Program
+from hepafed_shared.protocol.query import Query, Sum
+from hepafed_shared.protocol.release import Release
+from hepafed_shared.study.proposal import Roles, Sites
+from hepafed_shared.study.schema import Study
+from hepafed_shared.study.settings import FEWEST_SITES
+
+SURE = 10
+"""Deviations that a Gaussian value passes with a chance under 10⁻²²."""
+
+
+@dataclass(frozen=True)
+class SumEncoding:
+    """How one query's answers are encoded and noised."""
+
+    size: int
+    step: float
+    """The value of one unit of the fixed-point integers."""
+    site_noise: float
+    """The standard deviation of the noise that each site adds to each value."""
+    alone: bool
+    """Too few sites to hide an exact answer: each obeys the cell rule, and adds a flag."""
+
+    @property
+    def words(self) -> int:
+        return self.size + self.alone
+
+
+class Plan:
+    def __init__(self, study: Study, roles: Roles, releases: Iterable[Release]) -> None:
+        self.study = study
+        self.roles = roles
+        self.releases: dict[str, Release] = {}
+        for release in releases:
+            if release.name in self.releases:
+                raise ValueError(f"two releases are named {release.name!r}")
+            if release.times and any(release.groups):
+                self.releases[release.name] = release
+
+    def ask(self, release: str, query: Query, sites: Sites | None = None) -> Program[Sum]:
+        """Asks `sites`, or else the release's first group."""
+        (total,) = yield [Ask(release, query, sites or self.releases[release].groups[0])]
+        return total
+
+    @cached_property
+    def multipliers(self) -> dict[str, float]:
+        """Each release's noise over its sensitivity. Empty without differential privacy."""
+        if (privacy := self.study.privacy).epsilon is None:
+            return {}
+        claims = (
+            tuple(
+                Claim(r.name, r.share, r.sampling_rate, r.times * r.local_steps)
+                for r in self.releases.values()
+                if any(map(r.reaches, sites))
+            )
+            for sites in (self.roles.training, self.roles.held_out)
+        )
+        return calibrate(privacy.epsilon, privacy.delta, *claims)
+
+    def charge(self, name: str, times: int = 1) -> Charge | None:
+        """What answering costs a site. None for an exact answer, which no ε covers."""
+        if not self.study.private:
+            return None
+        release = self.releases[name]
+        return Charge(self.multipliers[name], release.sampling_rate, release.local_steps * times)
+
+    def charges_at(self, site: str) -> list[Charge]:
+        """The most that the whole study can cost one site."""
+        reaching = (release for release in self.releases.values() if release.reaches(site))
+        return [charge for r in reaching if (charge := self.charge(r.name, r.times))]
+
+    def expected_noise(self, name: str) -> float:
+        """The noise that a sum will carry for each unit of sensitivity, to choose bins by."""
+        sites = len(self.releases[name].groups[0])
+        return self._site_multiplier(name, sites) * math.sqrt(sites)
+
+    def encoding(self, ask: Ask) -> SumEncoding:
+        size, sensitivity = ask.query.size(self.study), ask.query.sensitivity(self.study)
+        if not self.study.private:
+            return SumEncoding(
+                size, fixed_point.exact_step(sensitivity), 0.0, len(ask.sites) < FEWEST_SITES
+            )
+        if not 0 < sensitivity < math.inf:
+            raise ValueError("a query without a bound cannot be made private")
+        step = fixed_point.private_step(sensitivity)
+        # Rounding moves each value of two neighbouring answers apart by at most one step.
+        sensitivity += step * math.sqrt(size)
+        return SumEncoding(
+            size, step, sensitivity * self._site_multiplier(ask.release, len(ask.sites)), False
+        )
+
+    def bits(self, asks: Iterable[Ask]) -> Bits:
+        """The narrowest word that is sure to hold each sum."""
+        return 32 if all(self._most_units(ask) < 2**31 for ask in asks) else 64
+
+    def _most_units(self, ask: Ask) -> float:
+        if self.releases[ask.release].local_steps > 1:
+            return math.inf  # The sensitivity then bounds each step, and not the answer.
+        encoding, sites = self.encoding(ask), len(ask.sites)
+        answers = ask.most_patients * ask.query.sensitivity(self.study)
+        return (answers + SURE * encoding.site_noise * math.sqrt(sites)) / encoding.step + sites
+
+    def _site_multiplier(self, name: str, sites: int) -> float:
+        privacy = self.study.privacy
+        honest = max(1, sites - privacy.colluders) if privacy.noise == "shared" else 1
+        return self.multipliers.get(name, 0.0) / math.sqrt(honest)

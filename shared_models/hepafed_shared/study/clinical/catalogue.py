@@ -1,0 +1,69 @@
+"""Each clinical score: its title, its range, what it needs and where high risk begins."""
+
+from dataclasses import dataclass
+
+from hepafed_shared.study.columns import Category, Number, Variable
+from hepafed_shared.study.declarations import Declarations
+
+UNITS = {"bilirubin": "mg/dL", "creatinine": "mg/dL", "albumin": "g/dL", "inr": "ratio"}
+"""What the formulas take."""
+
+
+@dataclass(frozen=True)
+class ClinicalScore:
+    """A higher value is a worse prognosis in every score."""
+
+    title: str
+    range: tuple[float, float]
+    high_risk_above: float
+    high_risk: str
+    """The conventional cut, in words."""
+    needs: tuple[str, ...]
+    """Keys of the study's [scores]."""
+    whole: bool = True
+    """It takes whole values only."""
+
+
+_CHILD_PUGH = ("bilirubin", "albumin", "inr", "ascites", "encephalopathy")
+
+SCORES = {
+    "meld": ClinicalScore("MELD", (6, 40), 19.5, "above 19", ("bilirubin", "inr", "creatinine")),
+    "child_pugh": ClinicalScore("Child-Pugh", (5, 15), 9.5, "class C", _CHILD_PUGH),
+    "albi": ClinicalScore(
+        "ALBI", (-6, 2), -1.39, "grade 3, above −1.39", ("bilirubin", "albumin"), whole=False
+    ),
+    "baveno_vii": ClinicalScore(
+        "Baveno VII",
+        (0, 1),
+        0.5,
+        "Child-Pugh C, or 8 or 9 points with active bleeding",
+        (*_CHILD_PUGH, "active_bleeding"),
+    ),
+}
+
+
+def scores_of(study: Declarations) -> dict[str, ClinicalScore]:
+    """The scores whose ingredients the study's [scores] all names."""
+    return {
+        name: score
+        for name, score in SCORES.items()
+        if all(getattr(study.scores, need) for need in score.needs)
+    }
+
+
+def score_variables(study: Declarations) -> dict[str, Variable]:
+    """The study's scores as variables, for tables, eligibility and adjustment."""
+    variables: dict[str, Variable] = {}
+    for name, score in scores_of(study).items():
+        if name == "baveno_vii":
+            variables[name] = Category(label=score.title, levels=("low risk", "high risk"))
+        else:
+            variables[name] = Number(label=f"{score.title} score", range=score.range)
+        if name == "child_pugh":
+            variables["child_pugh_class"] = Category(label="Child-Pugh class", levels=tuple("ABC"))
+    return variables
+
+
+def characteristics(study: Declarations) -> dict[str, Variable]:
+    """All that is known of a patient at baseline: the study's variables, then its scores."""
+    return study.columns | score_variables(study)

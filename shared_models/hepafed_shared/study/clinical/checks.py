@@ -1,0 +1,106 @@
+"""Whether a study's clinical sections fit its variables. Each check raises ValueError."""
+
+from collections.abc import Iterable
+
+from hepafed_shared.study import units
+from hepafed_shared.study.clinical.catalogue import (
+    SCORES,
+    UNITS,
+    characteristics,
+    score_variables,
+    scores_of,
+)
+from hepafed_shared.study.columns import Category, Level, Number, Variable, token
+from hepafed_shared.study.declarations import Declarations
+
+MOST_COEFFICIENTS = 40
+"""A site's sums for a Cox model grow with the square of this."""
+
+
+def conversion(study: Declarations, key: str) -> float:
+    """What turns the variable behind a key of [scores] into the formulas' unit."""
+    name = getattr(study.scores, key)
+    variable = study.columns[name]
+    if not isinstance(variable, Number):
+        raise ValueError(f"scores.{key}: {name!r} must be a number")
+    unit = variable.unit or ("ratio" if key == "inr" else "")
+    factor = units.factor(unit, UNITS[key], None if key == "inr" else key)
+    if factor is None or (key == "inr" and factor != 1):
+        declared = f"is in {unit!r}" if unit else "has no unit"
+        raise ValueError(
+            f"scores.{key}: {name!r} {declared}. Declare a unit that converts to {UNITS[key]}."
+        )
+    return factor
+
+
+def check_scores(study: Declarations) -> None:
+    used = {need for score in scores_of(study).values() for need in score.needs}
+    for key, given in study.scores:
+        if given is None:
+            continue
+        name = given if key in UNITS else given.variable
+        study.require(f"scores.{key}", name, study.columns)
+        if key in UNITS:
+            conversion(study, key)
+        else:
+            listed = [level for levels in given.grades for level in levels]
+            levels = _require_levels(study, f"scores.{key}", study.columns[name], listed)
+            if sorted(map(token, listed)) != sorted(map(token, levels)):
+                shown = ", ".join(map(str, levels))
+                raise ValueError(f"scores.{key}: list each level of {name!r} once: {shown}")
+        if (need := "creatinine" if key == "dialysis" else key) not in used:
+            score = min((s for s in SCORES.values() if need in s.needs), key=lambda s: len(s.needs))
+            lacking = ", ".join(n for n in score.needs if not getattr(study.scores, n))
+            raise ValueError(f"scores.{key}: {score.title} also needs {lacking}")
+    for name in score_variables(study).keys() & {*study.columns, *study.outcomes}:
+        raise ValueError(f"scores: {name!r} is computed, so give the declared one another name")
+
+
+def check_eligibility(study: Declarations) -> None:
+    known = characteristics(study)
+    for name, criterion in study.eligibility.items():
+        key = f"eligibility.{name}"
+        study.require("eligibility", name, known)
+        if criterion.levels:
+            _require_levels(study, key, known[name], criterion.levels)
+        elif isinstance(variable := known[name], Category):
+            raise ValueError(f"{key}: it is a category, so give its eligible levels")
+        elif criterion.range and (
+            criterion.range[0] > variable.range[1] or criterion.range[1] < variable.range[0]
+        ):
+            low, high = variable.range
+            raise ValueError(f"{key}: nobody can meet it, as values are from {low:g} to {high:g}")
+
+
+def check_comparison(study: Declarations) -> None:
+    if (comparison := study.comparison) is None:
+        return
+    known = characteristics(study)
+    for key, names, among in (
+        ("outcomes", comparison.outcomes, study.outcomes),
+        ("adjust_for", comparison.adjust_for, known),
+        ("risk_outcome", tuple(filter(None, [comparison.risk_outcome])), study.predicted),
+    ):
+        for name in names:
+            study.require(f"comparison.{key}", name, among)
+            if names.count(name) > 1:
+                raise ValueError(f"comparison.{key}: {name!r} is listed twice")
+    if comparison.treatment.column in comparison.adjust_for:
+        raise ValueError("comparison.adjust_for: the treatment cannot be adjusted for itself")
+    adjusted = [known[name] for name in comparison.adjust_for]
+    width = sum(len(v.levels) - 1 if isinstance(v, Category) else 1 for v in adjusted)
+    if width > MOST_COEFFICIENTS:
+        raise ValueError(
+            f"comparison.adjust_for: these take {width} coefficients, and the limit is "
+            f"{MOST_COEFFICIENTS}"
+        )
+
+
+def _require_levels(
+    study: Declarations, key: str, variable: Variable, listed: Iterable[Level]
+) -> tuple[Level, ...]:
+    if not isinstance(variable, Category):
+        raise ValueError(f"{key}: it lists levels, but the variable is a number")
+    for level in listed:
+        study.require(key, token(level), [token(known) for known in variable.levels])
+    return variable.levels

@@ -1,0 +1,61 @@
+"""A study's clinical scores, from the variables and units that it declares."""
+
+import numpy as np
+import pandas as pd
+
+from hepafed_shared.arrays import Floats
+from hepafed_shared.study.clinical import formulas
+from hepafed_shared.study.clinical.catalogue import UNITS, scores_of
+from hepafed_shared.study.clinical.checks import conversion
+from hepafed_shared.study.clinical_sections import Graded, Sign
+from hepafed_shared.study.columns import Category, token
+from hepafed_shared.study.declarations import Declarations
+
+
+def clinical_scores(study: Declarations, values: pd.DataFrame) -> pd.DataFrame:
+    """A column for each of `scores_of(study)`, from `Patients.values`. Nothing is imputed: a score
+    is NaN where something that decides it is missing."""
+    scores, found = scores_of(study), {}
+    bilirubin, creatinine, albumin, inr = (_laboratory(study, values, key) for key in UNITS)
+    if "meld" in scores:
+        dialysis = _grade(study, values, study.scores.dialysis)
+        found["meld"] = formulas.meld(bilirubin, inr, creatinine, dialysis)
+    if "child_pugh" in scores:
+        signs = (
+            _grade(study, values, s) for s in (study.scores.ascites, study.scores.encephalopathy)
+        )
+        found["child_pugh"] = formulas.child_pugh(bilirubin, albumin, inr, *signs)
+    if "albi" in scores:
+        found["albi"] = np.clip(formulas.albi(bilirubin, albumin), *scores["albi"].range)
+    if "baveno_vii" in scores:
+        bleeding = _grade(study, values, study.scores.active_bleeding)
+        found["baveno_vii"] = formulas.baveno_vii(found["child_pugh"], bleeding)
+    return pd.DataFrame(found, index=values.index)
+
+
+def with_scores(study: Declarations, values: pd.DataFrame) -> pd.DataFrame:
+    """A column for each of `characteristics(study)`."""
+    if not scores_of(study):
+        return values
+    scores = clinical_scores(study, values)
+    if "child_pugh" in scores:
+        scores["child_pugh_class"] = formulas.child_pugh_class(scores["child_pugh"].to_numpy())
+    return pd.concat([values, scores], axis=1)
+
+
+def _laboratory(study: Declarations, values: pd.DataFrame, key: str) -> Floats:
+    if (name := getattr(study.scores, key)) is None:
+        return np.full(len(values), np.nan)
+    # Rounded, so that 28 g/L is exactly the 2.8 g/dL at which Child-Pugh has a step.
+    return np.asarray(np.round(values[name].to_numpy(float) * conversion(study, key), 9))
+
+
+def _grade(study: Declarations, values: pd.DataFrame, sign: Graded | Sign | None) -> Floats:
+    if sign is None:
+        return np.full(len(values), np.nan)
+    variable = study.columns[sign.variable]
+    assert isinstance(variable, Category)
+    grades = {token(level): grade for grade, levels in enumerate(sign.grades) for level in levels}
+    by_position = np.array([*(grades[token(level)] for level in variable.levels), np.nan])
+    positions = np.nan_to_num(values[sign.variable].to_numpy(float), nan=-1).astype(int)
+    return np.asarray(by_position[positions])

@@ -1,0 +1,83 @@
+"""The study file's clinical sections: [eligibility], [scores] and [comparison]."""
+
+from typing import Literal, Self
+
+from pydantic import Field, StrictFloat, model_validator
+
+from hepafed_shared.arrays import Frozen
+from hepafed_shared.study.columns import Level, Levels, Name, Range, require_distinct
+
+
+class Criterion(Frozen):
+    """What a variable or a clinical score must be for a patient to enter the study."""
+
+    range: Range | None = None
+    """Both ends are eligible."""
+    levels: Levels | None = None
+    missing: Literal["exclude", "include"] = "exclude"
+    """By default a patient enters only if the criterion is known to be met."""
+
+    @model_validator(mode="after")
+    def _says_one_thing(self) -> Self:
+        if (self.range is None) == (self.levels is None):
+            raise ValueError("give a range for a number, or levels for a category")
+        return self
+
+
+class Graded(Frozen):
+    """A category's levels, by the Child-Pugh points that they earn: 1, 2 and 3."""
+
+    variable: Name
+    absent: Levels
+    mild: tuple[Level, ...] = ()
+    severe: tuple[Level, ...] = ()
+
+    @property
+    def grades(self) -> tuple[tuple[Level, ...], ...]:
+        return self.absent, self.mild, self.severe
+
+
+class Sign(Frozen):
+    """A category's levels, by whether they mean that something is present."""
+
+    variable: Name
+    absent: Levels
+    present: Levels
+
+    @property
+    def grades(self) -> tuple[tuple[Level, ...], ...]:
+        return self.absent, self.present
+
+
+class Scores(Frozen):
+    """Which variables the clinical scores are computed from. Each score that can be, is."""
+
+    bilirubin: Name | None = None
+    albumin: Name | None = None
+    creatinine: Name | None = None
+    inr: Name | None = None
+    ascites: Graded | None = None
+    encephalopathy: Graded | None = None
+    active_bleeding: Sign | None = None
+    dialysis: Sign | None = None
+
+
+class Treatment(Frozen):
+    column: Name
+    treated: Levels
+    reference: Levels
+
+    @model_validator(mode="after")
+    def _arms_differ(self) -> Self:
+        require_distinct(self.treated, self.reference)
+        return self
+
+
+class Comparison(Frozen):
+    treatment: Treatment
+    outcomes: tuple[Name, ...] = Field(min_length=1)
+    follow_up: StrictFloat = Field(gt=0)
+    """Later times are censored here."""
+    adjust_for: tuple[Name, ...] = ()
+    risk_outcome: Name | None = None
+    """Whose prediction defines high risk. The default is the first outcome."""

@@ -1,0 +1,100 @@
+"""Everything that a study file says. `schema.Study` checks that its sections fit together."""
+
+from collections.abc import Collection
+from difflib import get_close_matches
+from functools import cached_property
+from typing import Annotated
+
+from pydantic import Discriminator, Field, StrictInt, Tag
+
+from hepafed_shared.arrays import Frozen
+from hepafed_shared.study.clinical_sections import Comparison, Criterion, Scores
+from hepafed_shared.study.columns import ColumnOutcome, Name, Variable
+from hepafed_shared.study.data import Data
+from hepafed_shared.study.records import RecordOutcome, Records
+from hepafed_shared.study.settings import Model, Privacy, Training, Validation
+
+MOST_VARIABLES = 1000
+MOST_OUTCOMES = 50
+
+
+def _outcome_source(outcome: object) -> str:
+    keys = outcome if isinstance(outcome, dict) else getattr(outcome, "__dict__", {})
+    own = RecordOutcome.model_fields.keys() - ColumnOutcome.model_fields.keys()
+    return "from records" if own & keys.keys() else "from a column"
+
+
+AnyOutcome = Annotated[
+    Annotated[ColumnOutcome, Tag("from a column")] | Annotated[RecordOutcome, Tag("from records")],
+    Discriminator(_outcome_source),
+]
+
+
+def suggestion(name: str, known: Collection[str]) -> str:
+    """A hint to end a message about an unknown name."""
+    folded = {option.casefold(): option for option in known}
+    if nearest := get_close_matches(name.casefold(), folded, n=1):
+        return f"Did you mean {folded[nearest[0]]!r}?"
+    shown = list(known)[:12]
+    return f"Choose from: {', '.join(shown)}{', …' if len(known) > len(shown) else '.'}"
+
+
+class Declarations(Frozen):
+    name: Name
+    seed: StrictInt = Field(1, ge=0, lt=2**32)
+    population: str | None = None
+    """Who the patients are, in a sentence, for the report and the model card."""
+    synthetic: bool = False
+    """The patients are made up. Every output of the study then says so."""
+    data: Data = Data()
+    records: Records | None = None
+    validation: Validation = Validation()
+    model: Model = Model()
+    training: Training = Training()
+    variables: dict[Name, Variable] = Field(max_length=MOST_VARIABLES)
+    outcomes: dict[Name, AnyOutcome] = Field(min_length=1, max_length=MOST_OUTCOMES)
+    eligibility: dict[Name, Criterion] = Field(default_factory=dict)
+    scores: Scores = Scores()
+    comparison: Comparison | None = None
+    privacy: Privacy = Privacy()
+    analyses: tuple[Name, ...] = Field((), exclude_if=lambda names: not names)
+    """Those of other packages, to run beside our own."""
+
+    @cached_property
+    def columns(self) -> dict[str, Variable]:
+        """Every variable: the declared ones, then those derived from dated records."""
+        return self.variables | (self.records.variables() if self.records else {})
+
+    @cached_property
+    def inputs(self) -> dict[str, Variable]:
+        """The variables that the model may use."""
+        return {name: variable for name, variable in self.columns.items() if variable.input}
+
+    @cached_property
+    def predicted(self) -> list[str]:
+        """The outcomes that the model has a head for, in the order of its logits."""
+        return [name for name, outcome in self.outcomes.items() if outcome.role != "report"]
+
+    @property
+    def targets(self) -> list[str]:
+        """The predicted outcomes that the model is judged by: all but the auxiliary ones."""
+        return [name for name, outcome in self.outcomes.items() if outcome.role == "target"]
+
+    @property
+    def private(self) -> bool:
+        """Whether the study runs under differential privacy."""
+        return self.privacy.epsilon is not None
+
+    @property
+    def kinds(self) -> list[str]:
+        """The models that are trained: the study's own, then the logistic yardstick."""
+        return list(dict.fromkeys([self.model.kind, "logistic"]))
+
+    def label(self, name: str) -> str:
+        """How a variable or an outcome is called in a report."""
+        return (self.columns.get(name) or self.outcomes[name]).label or name
+
+    @staticmethod
+    def require(key: str, name: str, known: Collection[str]) -> None:
+        if name not in known:
+            raise ValueError(f"{key}: {name!r} is not known. {suggestion(name, known)}")

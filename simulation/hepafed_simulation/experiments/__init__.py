@@ -1,0 +1,1 @@
+"""Many runs of one study: comparisons of models, ablations and sweeps."""
