@@ -41,13 +41,13 @@ class Run:
         return next(finding.results[key] for finding in self.found if key in finding.results)
 
 
-def chapters(plan, trained):
-    first = yield from patients_chapter.run(plan, trained)
-    return [*first, *(yield from treatment_chapter.run(plan, trained))]
+def chapters(plan, context):
+    first = yield from patients_chapter.run(plan, context)
+    return [*first, *(yield from treatment_chapter.run(plan, context))]
 
 
-def estimates(plan, trained):
-    return compare(plan, trained.model)
+def estimates(plan, context):
+    return compare(plan, context.trained.model)
 
 
 def run(study, sites, analysis=chapters):
@@ -60,15 +60,15 @@ def run(study, sites, analysis=chapters):
 
     def program():
         model = (yield from fit(plan, plan.roles.training)).model
-        trained = Context((yield from cohort_sizes(plan)), Trained(model, {}, {}))
+        context = Context((yield from cohort_sizes(plan)), Trained(model, {}, {}))
         before = federation.exchanges
-        found = yield from analysis(plan, trained)
-        return trained, found, federation.exchanges - before
+        found = yield from analysis(plan, context)
+        return context, found, federation.exchanges - before
 
-    trained, found, exchanges = federation.run(program())
+    context, found, exchanges = federation.run(program())
     rows = [Rows(study, own, held_out=name in plan.roles.held_out) for name, own in sites.items()]
-    pooled = pd.concat([_frame(own, trained.model) for own in rows], ignore_index=True)
-    return Run(study, trained, found, pooled, exchanges)
+    pooled = pd.concat([_frame(own, context.trained.model) for own in rows], ignore_index=True)
+    return Run(study, context, found, pooled, exchanges)
 
 
 def _frame(rows, model):

@@ -139,7 +139,7 @@ def reader_of(done, name):
         read_validation(reader)
         read_follow_up(reader, done)
     for cohort in COHORTS:
-        if size := done.trained.sizes.shown(cohort):
+        if size := done.context.sizes.shown(cohort):
             reader.reads(reader.atoms.cohort == cohort, size)
     if size := done.results("flow")["eligible"]:
         reader.reads(reader.atoms.cohort != "excluded", size)
