@@ -17,10 +17,10 @@ from dataclasses import dataclass, fields, is_dataclass, replace
 from functools import cache
 from typing import Annotated, Any, Self, TypeVar, get_args, get_type_hints
 
+import numpy as np
 from pydantic import BaseModel
 
-from hepafed_shared.arrays import Floats
-from hepafed_shared.disclosure import cells
+from hepafed_shared.arrays import Floats, Ints
 from hepafed_shared.stats.estimate import Absent, Estimate
 from hepafed_shared.study.declarations import Declarations
 
@@ -37,6 +37,8 @@ Label = Annotated[str, "no count"]
 
 @dataclass(frozen=True)
 class Gate:
+    """The cell rule: no count from 1 to `min_cell - 1` is shown, or left to subtraction."""
+
     min_cell: int
 
     @classmethod
@@ -45,15 +47,57 @@ class Gate:
 
     @property
     def withheld(self) -> Absent:
-        return Absent(cells.reason(self.min_cell))
+        return Absent(f"withheld: it would reveal a count of fewer than {self.min_cell} patients")
 
     def small(self, *counts: float) -> bool:
-        """Whether any of the counts may not be shown."""
-        return cells.small(self.min_cell, *counts)
+        """Whether any of the counts may not be shown. Pass a count's complements along with it."""
+        return any(0 < count < self.min_cell for count in counts)
 
     def count(self, count: float, *complements: float) -> Count | Absent:
         """The count, unless it or one of the counts that it would give back is small."""
         return self.withheld if self.small(round(count), *complements) else round(count)
+
+    def merge(self, counts: Floats) -> Ints:
+        """Where runs of neighbouring bins start, such that in each run no column is a small count.
+
+        `counts` has a row for each bin, and may have several columns. Every run holds someone, and
+        what is left at the end joins the run before it. [3, 2, 0, 6, 1] gives [0, 2] at 5.
+        """
+        table = counts.reshape(len(counts), -1)
+        starts = [0]
+        held = np.zeros(table.shape[1])
+        for index in np.flatnonzero(table.any(axis=1)):
+            held += table[index]
+            if not self.small(*held):
+                starts.append(int(index) + 1)
+                held[:] = 0
+        starts = starts[:-1] or [0]
+        while len(starts) > 1 and self.small(*table[starts[-1] :].sum(axis=0)):
+            starts.pop()
+        return np.array(starts)
+
+    def gathered(self, counts: Floats) -> Floats | None:
+        """One site's histogram with each merged run's patients moved to the run's mean bin.
+
+        None where the whole histogram is a small count.
+        """
+        if self.small(counts.sum()):
+            return None
+        result = np.zeros(len(counts))
+        if counts.any():
+            starts = self.merge(counts)
+            totals = np.add.reduceat(counts, starts)
+            means = np.add.reduceat(counts * np.arange(len(counts)), starts) / totals
+            result[np.rint(means).astype(int)] = totals
+        return result
+
+    def coarse_share(self, count: float, total: float, grain: int | None = None) -> float:
+        """A share too coarse to give back the count or the total.
+
+        Each is rounded to a multiple of `grain` patients, which is twice `min_cell` by default.
+        """
+        grain = grain or 2 * self.min_cell
+        return round(min(1.0, max(0.0, round(count / grain) / max(round(total / grain), 1))), 3)
 
     def publish(self, result: T) -> T:
         """The result with each small count withheld. Raises TypeError for an undeclared number."""
