@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from hepafed_server.report.findings import Finding, Part, Table
-from hepafed_shared.analyses.performance.sections.wording import in_a_sentence
+from hepafed_server.report.wording import in_a_sentence
 from hepafed_shared.models.risk_model import RiskModel
 from hepafed_shared.protocol.plan import Plan
 from hepafed_shared.study.columns import Category, ColumnOutcome, Variable, either

@@ -5,13 +5,13 @@ from collections.abc import Mapping
 import numpy as np
 
 from hepafed_server.report.findings import Table
+from hepafed_server.report.wording import Footnotes
 from hepafed_shared.analyses.patients import contrasts
 from hepafed_shared.analyses.patients.census import Census
 from hepafed_shared.analyses.patients.contrasts import p_value
 from hepafed_shared.analyses.patients.description import WITHHELD, share
 from hepafed_shared.analyses.patients.disclosure import Disclosure
 from hepafed_shared.analyses.patients.strata import GROUPS, Group, arm_names
-from hepafed_shared.analyses.performance.sections.wording import Footnotes
 from hepafed_shared.analyses.treatment.effects import Effect, Effects, interaction, unless
 from hepafed_shared.analyses.treatment.life_table import RISKS
 from hepafed_shared.analyses.treatment.population import terms_of

@@ -1,14 +1,13 @@
 """A contest in words, tables and a figure."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from hepafed_server.report.findings import Figure, Finding, Part, Table
-from hepafed_shared.analyses.performance.sections.wording import p_value, with_interval
+from hepafed_server.report.wording import p_value, with_interval
 from hepafed_shared.protocol.rows import Cohort
 from hepafed_simulation.experiments.compare.contest import (
     COHORTS,
@@ -84,7 +83,7 @@ def _row(title: str, found: Contrast, reference: bool) -> list[str]:
     auc = f"{found.auc:.3f}" + (f" ± {found.sd:.3f}" if found.sd is not None else "")
     if reference:
         return [title, auc, "reference", "", ""]
-    tests = (p_value(replace(found.difference, p=p)) for p in (found.difference.p, found.t_p))
+    tests = map(p_value, (found.difference, found.t_p))
     return [title, auc, with_interval(found.difference), *(p or "not estimable" for p in tests)]
 
 

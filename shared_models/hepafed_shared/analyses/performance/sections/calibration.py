@@ -4,16 +4,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from hepafed_server.report.findings import Finding, Part, Table
+from hepafed_server.report.wording import Footnotes, entries, in_a_sentence, listed, title
 from hepafed_shared.analyses.performance.assessment import Assessment
 from hepafed_shared.analyses.performance.sections import panels
 from hepafed_shared.analyses.performance.sections.discrimination import approximate
-from hepafed_shared.analyses.performance.sections.wording import (
-    Footnotes,
-    entries,
-    in_a_sentence,
-    listed,
-    title,
-)
 from hepafed_shared.stats.estimate import Estimate
 from hepafed_shared.study.schema import Study
 

@@ -5,8 +5,8 @@ from statistics import fmean
 from typing import Any
 
 from hepafed_server.report.findings import Finding, Part, Table
+from hepafed_server.report.wording import Footnotes, entries, number, title
 from hepafed_shared.analyses.performance.assessment import Assessment, Performance
-from hepafed_shared.analyses.performance.sections.wording import Footnotes, entries, number, title
 from hepafed_shared.stats.estimate import Absent, Estimate
 from hepafed_shared.study.schema import Study
 

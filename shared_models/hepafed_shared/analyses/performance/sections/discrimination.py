@@ -4,17 +4,11 @@ from collections.abc import Sequence
 from typing import Any
 
 from hepafed_server.report.findings import Finding, Part, Table
+from hepafed_server.report.wording import Footnotes, entries, in_a_sentence, p_value, title
 from hepafed_shared.analyses.performance.assessment import Assessment
 from hepafed_shared.analyses.performance.curves import Curves
 from hepafed_shared.analyses.performance.sections import panels
 from hepafed_shared.analyses.performance.sections.headline import headline
-from hepafed_shared.analyses.performance.sections.wording import (
-    Footnotes,
-    entries,
-    in_a_sentence,
-    p_value,
-    title,
-)
 from hepafed_shared.study.clinical.catalogue import scores_of
 from hepafed_shared.study.schema import Study
 from hepafed_shared.study.settings import FEWEST_SITES

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from hepafed_server.report.drawing import fitted, labelled
-from hepafed_shared.analyses.performance.sections.wording import title, with_interval
+from hepafed_server.report.wording import title, with_interval
 from hepafed_shared.stats.estimate import Estimate
 from hepafed_shared.study.schema import Study
 

@@ -3,14 +3,9 @@
 import math
 from collections.abc import Sequence
 
+from hepafed_server.report.wording import in_a_sentence, listed, number, with_interval
 from hepafed_shared.analyses.performance.assessment import Assessment
 from hepafed_shared.analyses.performance.ranking import ALIKE
-from hepafed_shared.analyses.performance.sections.wording import (
-    in_a_sentence,
-    listed,
-    number,
-    with_interval,
-)
 from hepafed_shared.stats.estimate import Absent, Estimate
 from hepafed_shared.study.clinical.catalogue import scores_of
 from hepafed_shared.study.schema import Study

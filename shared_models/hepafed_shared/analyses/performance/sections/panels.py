@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any
 
 from hepafed_server.report.drawing import fitted, labelled
 from hepafed_server.report.findings import Figure
+from hepafed_server.report.wording import title, with_interval
 from hepafed_shared.analyses.performance.assessment import Assessment
 from hepafed_shared.analyses.performance.curves import Curves
-from hepafed_shared.analyses.performance.sections.wording import title, with_interval
 from hepafed_shared.stats.estimate import Absent, Estimate
 from hepafed_shared.study.schema import Study
 

@@ -6,16 +6,11 @@ from typing import Any
 
 from hepafed_server.report.drawing import fitted
 from hepafed_server.report.findings import Figure, Finding, Part, Table
+from hepafed_server.report.wording import Footnotes, entries, in_a_sentence, title
 from hepafed_shared.analyses.performance.auc import Auc
 from hepafed_shared.analyses.performance.exact import shown
 from hepafed_shared.analyses.performance.folds import Fold
 from hepafed_shared.analyses.performance.sections.forest import Line, draw, pages_of
-from hepafed_shared.analyses.performance.sections.wording import (
-    Footnotes,
-    entries,
-    in_a_sentence,
-    title,
-)
 from hepafed_shared.analyses.performance.sites import Pooled, fewest_events, pooled
 from hepafed_shared.analyses.performance.views import View, views_of
 from hepafed_shared.stats.estimate import Estimate

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from hepafed_server.report.findings import Finding, Part, Table
+from hepafed_server.report.wording import Footnotes, entries, title
 from hepafed_shared.analyses.performance.assessment import Assessment
-from hepafed_shared.analyses.performance.sections.wording import Footnotes, entries, title
 from hepafed_shared.analyses.performance.subgroups import age_variable, sex_variable
 from hepafed_shared.stats.estimate import Estimate
 from hepafed_shared.study.schema import Study

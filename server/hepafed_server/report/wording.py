@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from hepafed_shared.analyses.patients import contrasts
 from hepafed_shared.models.kind import title_of
 from hepafed_shared.stats.estimate import Absent, Estimate
 from hepafed_shared.study.clinical.catalogue import SCORES
@@ -39,10 +38,12 @@ def with_interval(estimate: Estimate, digits: int = 3) -> str:
     return f"{value} ({low} to {high})"
 
 
-def p_value(estimate: Estimate | Absent) -> str:
-    if isinstance(estimate, Absent) or estimate.p is None:
+def p_value(tested: Estimate | Absent | float | None) -> str:
+    """Empty where there is no test."""
+    p = tested.p if isinstance(tested, Estimate) else tested
+    if p is None or isinstance(p, Absent):
         return ""
-    return contrasts.p_value(estimate.p)
+    return "< 0.001" if p < 0.001 else f"{p:.3f}" if p < 0.1 else f"{p:.2f}"
 
 
 class Footnotes:
