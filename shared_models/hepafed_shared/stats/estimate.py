@@ -1,7 +1,7 @@
 """An estimate with its interval, or the reason why there is none."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 from scipy.special import ndtr, ndtri
@@ -15,19 +15,32 @@ class Estimate:
     interval: tuple[float, float] | None = None
     """At 95%."""
     p: float | None = None
+    error: float | None = None
+    """The standard error, where the interval is a normal one."""
 
     @classmethod
     def normal(
         cls, value: float, variance: float, within: tuple[float, float] | None = None
     ) -> Self:
         margin, (low, high) = Z95 * math.sqrt(variance), within or (-math.inf, math.inf)
-        return cls(value, (max(low, value - margin), min(high, value + margin)))
+        interval = max(low, value - margin), min(high, value + margin)
+        return cls(value, interval, error=math.sqrt(variance))
 
     @classmethod
     def tested(cls, value: float, variance: float) -> Self:
         """With the two-sided p of its being zero."""
         p = float(2 * ndtr(-abs(value) / math.sqrt(variance)))
-        return cls(value, cls.normal(value, variance).interval, p)
+        return replace(cls.normal(value, variance), p=p)
+
+    def scaled(self, by: float) -> "Estimate":
+        """In another unit. `by` is positive."""
+        ends = self.interval and (self.interval[0] * by, self.interval[1] * by)
+        return Estimate(self.value * by, ends, self.p, self.error and self.error * by)
+
+    def exp(self) -> "Estimate":
+        """From a log ratio to the ratio."""
+        value, *ends = (math.exp(min(x, 700)) for x in (self.value, *(self.interval or ())))
+        return Estimate(value, (ends[0], ends[1]) if ends else None, self.p)
 
 
 @dataclass(frozen=True)
