@@ -5,6 +5,7 @@ import traceback
 from collections.abc import Collection
 
 from starlette.datastructures import Headers, MutableHeaders
+from starlette.middleware.trustedhost import TrustedHostMiddleware
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
@@ -24,8 +25,10 @@ log = logging.getLogger(__name__)
 
 class Guard:
     def __init__(self, app: ASGIApp, hosts: Collection[str]) -> None:
-        self.app = app
-        self.hosts = {_host_name(host) for host in hosts} | set(LOOPBACK)
+        # A web page can point a name of its own at this machine, and so read the answers.
+        # Starlette reads a host up to its first colon, also that within an IPv6 address's brackets.
+        names = [f"[{host}" if host.count(":") > 1 else host for host in (*hosts, *LOOPBACK)]
+        self.app = TrustedHostMiddleware(app, [name.lower().split(":")[0] for name in names])
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         async def stamped(message: Message) -> None:
@@ -37,9 +40,6 @@ class Guard:
             answer = JSONResponse({"error": reason}, status, {"Connection": "close"})
             await answer(scope, receive, stamped)
 
-        # A web page can point a name of its own at this machine, and so read the answers.
-        if _host_name(Headers(scope=scope).get("host", "")) not in self.hosts:
-            return await refuse(400, "This host name is not served. See `serve --allow-host`.")
         if (body := await _body(scope, receive)) is None:
             return await refuse(413, f"A request holds one patient, in up to {MOST_BODY} bytes.")
         unread: list[Message] = [{"type": "http.request", "body": body}]
@@ -52,13 +52,6 @@ class Guard:
         except Exception as error:  # Answered with a 500 already. Its text may quote a value.
             lines = "".join(traceback.format_tb(error.__traceback__))
             log.error("A request failed with %s at:\n%s", type(error).__name__, lines)
-
-
-def _host_name(host: str) -> str:
-    """Without the port, and without the brackets of an IPv6 address."""
-    if host.startswith("["):
-        return host[1:].partition("]")[0].lower()
-    return (host.partition(":")[0] if host.count(":") == 1 else host).lower()
 
 
 async def _body(scope: Scope, receive: Receive) -> bytes | None:

@@ -2,10 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache
 
 import pandas as pd
-from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 from scipy.special import expit
 
@@ -15,7 +13,7 @@ from hepafed.scoring.graph_views import drawn_graphs
 from hepafed.scoring.history import overlaps
 from hepafed.scoring.intake import Intake
 from hepafed.scoring.typed_patient import entries_of, history_entries
-from hepafed_server.report.look import stylesheet
+from hepafed_server.report.look import templates
 from hepafed_shared.errors import HepafedError
 from hepafed_shared.models import card
 
@@ -85,29 +83,11 @@ def signed(value: float, digits: int = 2) -> str:
     return f"{value:+z.{digits}f}".replace("-", "−")
 
 
+_TEMPLATES = templates(__package__)
+_TEMPLATES.filters |= {"percent": percent, "signed": signed, "expit": expit}
+_TEMPLATES.globals["wording"] = card
+
+
 def _render(template: str, assessor: Assessor, panels: Sequence[Panel], **more: object) -> str:
-    return (
-        _environment()
-        .get_template(template)
-        .render(
-            assessor=assessor,
-            study=assessor.study,
-            card=assessor.predictor.card,
-            panels=panels,
-            **more,
-        )
-    )
-
-
-@cache
-def _environment() -> Environment:
-    environment = Environment(
-        loader=PackageLoader(__package__),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.filters |= {"percent": percent, "signed": signed, "expit": expit}
-    environment.globals |= {"stylesheet": stylesheet(), "wording": card}
-    return environment
+    shared = {"assessor": assessor, "study": assessor.study, "card": assessor.predictor.card}
+    return _TEMPLATES.get_template(template).render(shared, panels=panels, **more)

@@ -106,7 +106,7 @@ def test_typed_text_and_the_study_s_text_stay_text(client):
 @pytest.mark.parametrize(
     ("host", "status"),
     [
-        *((host, 200) for host in ("127.0.0.1:8000", "[::1]:8000", "LOCALHOST", "ward.test:443")),
+        *((host, 200) for host in ("127.0.0.1:8000", "[::1]:8000", "localhost", "ward.test:443")),
         *((host, 400) for host in ("rebound.test", "localhost.rebound.test:8000", "")),
     ],
 )

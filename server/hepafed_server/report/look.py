@@ -1,13 +1,20 @@
-"""The stylesheet and the colours of hepafed's pages."""
+"""The templates and the colours that hepafed's pages share."""
 
-from importlib.resources import files
+from functools import cache
 
-from markupsafe import Markup
+from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 
 COLOURS = ("#0b5fa5", "#d55e00", "#00876c", "#a64d8f", "#b58900", "#56a9dd", "#6b6b6b", "#111111")
 """Matplotlib's C0 to C7 in a figure. Neighbours differ also to a colour-blind reader."""
 
 
-def stylesheet() -> Markup:
-    """For a page's <style> element."""
-    return Markup(files(__package__).joinpath("style.css").read_text(encoding="utf-8"))
+@cache
+def templates(package: str) -> Environment:
+    """Those in the package's templates folder, which may extend the shared document.html."""
+    return Environment(
+        loader=ChoiceLoader([PackageLoader(package), PackageLoader(__package__)]),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )

@@ -6,12 +6,11 @@ from decimal import Decimal
 from pathlib import Path
 from typing import NamedTuple
 
-import jinja2
 from markupsafe import Markup
 
 from hepafed_server.report.drawing import svg
 from hepafed_server.report.findings import Figure, Finding, Part, Table
-from hepafed_server.report.look import stylesheet
+from hepafed_server.report.look import templates
 from hepafed_shared.data.spreadsheet import csv_text
 
 _UNBROKEN = re.compile(
@@ -43,18 +42,15 @@ def write_page(
     """Writes the page at `path`, and tables/*.csv and figures/*.svg beside it."""
     files = _Files(path.parent, synthetic)
     sections = [_Section(f.title, [files.place(p) for p in f.parts]) for f in findings if f.parts]
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader(__package__), autoescape=True, trim_blocks=True
-    )
-    environment.filters["pieces"] = _UNBROKEN.split
-    environment.tests["long"] = _LONG_WORD.search
-    page = environment.get_template("page.html").render(
+    template = templates(__package__).get_template("page.html")
+    page = template.render(
         title=title,
         subtitle=subtitle,
         synthetic=synthetic,
         headlines=[line for f in findings for line in f.headline.split("\n") if line],
         sections=sections,
-        stylesheet=stylesheet(),
+        pieces=_UNBROKEN.split,
+        has_long_word=_LONG_WORD.search,
     )
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(page, encoding="utf-8")
