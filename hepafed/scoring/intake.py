@@ -19,7 +19,7 @@ from hepafed_shared.data.readers.frames import table_of
 from hepafed_shared.data.readers.problems import require_none
 from hepafed_shared.errors import HepafedError
 from hepafed_shared.models.bundle import Bundle
-from hepafed_shared.study.columns import Category, Level
+from hepafed_shared.study.columns import Category
 from hepafed_shared.study.schema import Study
 
 Source = Path | pd.DataFrame | Mapping[str, pd.DataFrame]
@@ -75,7 +75,7 @@ def read_intake(
         reader.report_stray_entries(known)
         _require_history(whole, reader)
     else:
-        site = _site(study, data, mapping, names)
+        site = _site(study, data, mapping)
         reader = patients_table(study, site)
     patients = read_patients(study, site, reader, outcomes=False)
     values = patients.values if study is whole else read_history(whole, reader, patients.values)
@@ -98,14 +98,9 @@ def as_written(study: Study, intake: Intake) -> pd.DataFrame:
     return table if intake.ids is None else table.set_axis(intake.ids)
 
 
-def _site(
-    study: Study,
-    data: Path | Mapping[str, pd.DataFrame],
-    mapping: Path | None,
-    levels: Mapping[str, Sequence[Level]],
-) -> Site:
+def _site(study: Study, data: Path | Mapping[str, pd.DataFrame], mapping: Path | None) -> Site:
     if isinstance(data, Path):
-        return Site.at(data, study.data, mapping, levels)
+        return Site.at(data, study.data, mapping)
     site = Site.at(None, study.data, mapping)
     return FrameSite(Path("the tables"), site.data, site.mapping, site.mapping_name, frames=data)
 

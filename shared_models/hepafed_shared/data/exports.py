@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 
 from hepafed_shared.data.assembly import patients_table, read_patients, without_blanks
-from hepafed_shared.data.parsing.declared import expected_levels
 from hepafed_shared.data.parsing.mapping import mapping_path
 from hepafed_shared.data.parsing.reader import Reader
 from hepafed_shared.data.parsing.site import PATIENT_TABLES, Site
@@ -54,7 +53,7 @@ def read_sites(
         found: dict[str, Patients] = {}
         site = None
         try:
-            site = Site.at(export, study.data, mapping, expected_levels(study))
+            site = Site.at(export, study.data, mapping)
             found = _read_export(study, site, export, several and export == path, outcomes)
         except DataError as error:
             problems += error.problems

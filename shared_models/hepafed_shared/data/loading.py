@@ -23,7 +23,7 @@ def load_site(
     study: Study, path: Path, *, mapping: Path | None = None, outcomes: bool = True
 ) -> Patients:
     """One site's file, or its folder of tables. Without `outcomes`, only inputs are required."""
-    site = Site.at(path, study.data, mapping, expected_levels(study))
+    site = Site.at(path, study.data, mapping)
     patients = read_patients(study, site, patients_table(study, site), outcomes=outcomes)
     require_none(site.problems)
     return without_blanks(study, patients) if outcomes else patients

@@ -15,22 +15,12 @@ from hepafed_shared.study import extensions
 from hepafed_shared.study.declarations import suggestion
 from hepafed_shared.study.schema import Study
 from hepafed_shared.study.settings import Model
+from hepafed_shared.text import decode
 
 ModelT = TypeVar("ModelT", bound=BaseModel)
 
 MOST_BYTES = 10**7
 """Of a study file or a mapping file."""
-
-_SLIPS = {
-    "[“”„‘’]": 'Use straight quotation marks (").',
-    "[\u00a0\u200b\u3000\ufeff]": "Replace the special space, shown as ·, with an ordinary one.",
-    "[，＝［］｛｝]": "Use ASCII punctuation.",
-    r"= *-?\d+,\d": "Write a number with a decimal point and no separators.",
-    r"[=\[,] *0\d": "Put a code with a leading zero in quotation marks.",
-    r"= *(True|False|TRUE|FALSE)\b": "Write true and false in lower case.",
-    r'(^|[{,]) *[^\s"=,{]*[^\x00-\x7f][^"=]*=': "Put a name that is not ASCII in quotation marks.",
-    r"[=\[] *(?!true|false)[^\W\d]": "Put text in quotation marks.",
-}
 
 
 def load_study(path: Path, overrides: Iterable[str] = ()) -> Study:
@@ -58,16 +48,14 @@ def read_toml(path: Path) -> dict[str, Any]:
             content = file.read(MOST_BYTES + 1)
         if len(content) > MOST_BYTES:
             raise HepafedError(f"{path} is over {MOST_BYTES:,} bytes. Is it the data, by mistake?")
-        # JSON allows the same Unicode encodings that editors save in, so its detector serves.
-        text = re.sub(r"\r\n?", "\n", content.decode(json.detect_encoding(content)))
+        text = decode(content)
         return tomllib.loads(text)
     except OSError as error:
         raise HepafedError(f"{path}: {error.strerror}") from None
-    except UnicodeDecodeError as error:
-        line = content[: error.start].count(b"\n") + 1
-        raise HepafedError(f"{path}, line {line}: this is not UTF-8. Save it as UTF-8.") from None
+    except UnicodeError:
+        raise HepafedError(f"{path} is not text. Save it as plain text, in UTF-8.") from None
     except (ValueError, RecursionError) as error:
-        raise HepafedError(f"{path} is not valid TOML: {error}{_slip(text, error)}") from None
+        raise HepafedError(f"{path} is not valid TOML: {error}{_line_of(error, text)}") from None
 
 
 def toml_value(value: object) -> str:
@@ -79,15 +67,10 @@ def toml_key(name: str) -> str:
     return name if re.fullmatch("[A-Za-z0-9_-]+", name) else toml_value(name)
 
 
-def _slip(text: str, error: Exception) -> str:
-    """The line that the parser stopped at, and the usual cause if it shows one."""
-    number = re.search(r"at line (\d+)", str(error))
-    if number is None:
-        return ""
-    line = text.split("\n")[int(number[1]) - 1][:200]
-    advice = next((advice for slip, advice in _SLIPS.items() if re.search(slip, line)), "")
-    shown = "".join(letter if letter.isprintable() else "·" for letter in line.expandtabs(1))
-    return f"\n  {shown}\n  {advice}".rstrip()
+def _line_of(error: Exception, text: str) -> str:
+    """The line that the parser stopped at, with any invisible character spelt out."""
+    numbers = re.findall(r"at line (\d+)", str(error))
+    return "".join("\n  " + repr(text.split("\n")[int(at) - 1][:200]) for at in numbers)
 
 
 def validated(kind: type[ModelT], document: dict[str, Any], source: str) -> ModelT:

@@ -86,12 +86,13 @@ def test_levels_in_a_legacy_encoding_need_no_setting(tmp_path, encoding, woman, 
     assert_clean(load_site(STUDY, saved(tmp_path, text.encode(encoding), mapping)))
 
 
-def test_ids_never_rest_on_a_guessed_encoding(tmp_path):
-    content = CLEAN.replace("007", "Пётр").encode("cp1251")
-    (problem,) = problems_of(saved(tmp_path, content))
+def test_any_other_encoding_is_read_by_a_setting(tmp_path):
+    content = CLEAN.replace("007", "Пётр").replace("F", "Ж").encode("cp1251")
+    levels = '[columns]\nsex.levels = { "Ж" = "F", M = "M" }'
+    (problem,) = problems_of(saved(tmp_path, content, levels))
     assert problem.rows == (2,)
     assert "encoding =" in problem.message
-    path = saved(tmp_path, content, 'encoding = "cp1251"')
+    path = saved(tmp_path, content, f'encoding = "cp1251"\n{levels}')
     assert load_site(STUDY, path).ids[0] == "Пётр"
 
 

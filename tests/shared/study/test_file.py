@@ -5,7 +5,7 @@ from hepafed_shared.study.file import load_study
 from tests.support.tables import STUDY, STUDY_TEXT, saved
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be", "cp1252"])
 @pytest.mark.parametrize("ending", ["\n", "\r\n", "\r"])
 def test_a_resaved_study_is_the_same_study(tmp_path, encoding, ending):
     content = STUDY_TEXT.replace("\n", ending).encode(encoding)
@@ -15,14 +15,10 @@ def test_a_resaved_study_is_the_same_study(tmp_path, encoding, ending):
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
-        (STUDY_TEXT.encode("cp1252"), "line 10: this is not UTF-8"),
-        (f"# 研究\n{STUDY_TEXT}".encode("gb18030"), "line 1: this is not UTF-8"),
-        (STUDY_TEXT.replace('"liver"', "“liver”"), "straight quotation marks"),
-        (STUDY_TEXT.replace("name =", "name\u00a0="), "special space"),
-        (STUDY_TEXT.replace('"liver"', "liver"), "Put text in quotation marks"),
-        (STUDY_TEXT.replace("sex =", "性别 ="), "not ASCII in quotation marks"),
-        (STUDY_TEXT.replace("[1]", "[01]"), "leading zero"),
-        (f"{STUDY_TEXT}[privacy]\nepsilon = 0,5", "decimal point"),
+        (bytes(range(256)), "is not text"),
+        (STUDY_TEXT.replace('"liver"', "“liver”"), "line 1, column 8.*\n.*name = “liver”"),
+        (STUDY_TEXT.replace("name =", "name\u00a0="), r"name\\xa0="),
+        (f"{STUDY_TEXT}[privacy]\nepsilon = 0,5\n", "epsilon = 0,5"),
         (STUDY_TEXT.replace("[18, 90]", "[18,5, 90]"), "variables.age.range"),
         (STUDY_TEXT.replace("[1]", "[[1]]"), "each value should be a number, or text"),
         (STUDY_TEXT.replace("patient_id", "patientid"), "Did you mean 'patient_id'"),
@@ -37,6 +33,12 @@ def test_a_faulty_study_names_its_cause(tmp_path, content, cause):
         load_study(saved(tmp_path, content, name="study.toml"))
     assert "study.toml" in str(caught.value)
     assert len(str(caught.value).splitlines()) <= 3
+
+
+def test_a_study_in_gb18030_is_read(tmp_path):
+    text = STUDY_TEXT.replace("liver", "肝硬化患者的预后研究").replace("µ", "u")
+    study = load_study(saved(tmp_path, text.encode("gb18030"), name="study.toml"))
+    assert study.name == "肝硬化患者的预后研究"
 
 
 def test_overrides(tmp_path):

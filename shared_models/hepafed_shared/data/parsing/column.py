@@ -1,6 +1,6 @@
 """One of the study's columns, found in a site's table."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -52,14 +52,11 @@ class Column:
         """Records a problem with the marked texts, if any, and quotes the first few."""
         if texts.any():
             examples = self.cells.texts.filter(texts)[:4].to_pylist()
-            hint = "" if "".join(examples).isascii() else self.encoding_hint
+            hint = garbled(examples, self.where)
             self.report(texts[self.cells.codes], f"{quoted(examples)}: {message}{hint}")
 
-    @property
-    def encoding_hint(self) -> str:
-        if self.table.guessed_encoding:
-            return (
-                f" The file's encoding was guessed as {self.table.guessed_encoding}. Settle it "
-                f'with encoding = "gb18030" or "cp1252" in {self.where}, or save it as UTF-8.'
-            )
-        return ""
+
+def garbled(texts: Iterable[str], where: str) -> str:
+    """Ends a message about texts that the wrong encoding could have spoilt."""
+    advice = f' If the text is garbled, set encoding = "…" in {where}, or save it as UTF-8.'
+    return "" if "".join(texts).isascii() else advice

@@ -11,7 +11,6 @@ from hepafed_shared.study.columns import token
 
 
 def read_texts(column: Column, mapped: ColumnMapping) -> "pd.Categorical[str]":
-    _refuse_guesswork(column)
     texts = column.cells.texts.to_numpy(zero_copy_only=False)
     missing = column.marked(~matching(column.cells.texts, r"\d"))
     # A study's 999 for a missing number may be a real code, so only the column's own marks count.
@@ -25,7 +24,6 @@ def read_texts(column: Column, mapped: ColumnMapping) -> "pd.Categorical[str]":
 
 
 def read_ids(column: Column, *, required: bool) -> pd.Index:
-    _refuse_guesswork(column)
     texts, codes = column.cells.texts, column.cells.codes
     empty = column.marked(~matching(texts, r"\d"), USUAL_MARKS)
     column.report(empty[codes] & required, "the patient id is missing.")
@@ -34,9 +32,3 @@ def read_ids(column: Column, *, required: bool) -> pd.Index:
     if (matching(texts, r"^\d+[.,]0+$") | empty).all():  # Whole numbers, saved as decimals.
         texts = pc.replace_substring_regex(texts, r"[.,]0+$", "")
     return pd.Index(np.where(empty, "", texts.to_numpy(zero_copy_only=False))[codes], dtype=object)
-
-
-def _refuse_guesswork(column: Column) -> None:
-    """A garbled level or number is noticed because it matches nothing. Garbled text is not."""
-    if column.table.guessed_encoding:
-        column.refuse(matching(column.cells.texts, r"[^\x00-\x7f]"), "this may be misread.")

@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 
 from hepafed_shared.arrays import Bools, Floats, Ints
-from hepafed_shared.data.parsing.column import Column
+from hepafed_shared.data.parsing.column import Column, garbled
 from hepafed_shared.data.parsing.conversion import Quantity, in_study_unit
 from hepafed_shared.data.parsing.dates import date_orders, looks_like_dates, read_dates
 from hepafed_shared.data.parsing.identifiers import read_ids, read_texts
@@ -174,4 +174,4 @@ class Reader:
             message += (
                 f" If the site does not record it, write absent = {absent} above that heading."
             )
-        return message + ("" if "".join(self.table.headers).isascii() else column.encoding_hint)
+        return message + garbled(self.table.headers, self._where)

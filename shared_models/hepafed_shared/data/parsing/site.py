@@ -1,11 +1,12 @@
 """One site's tables: a file, the sheets of a workbook, or the files of a folder."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Self
 
+from hepafed_shared.data.parsing.column import garbled
 from hepafed_shared.data.parsing.mapping import (
     SiteMapping,
     TableMapping,
@@ -18,7 +19,6 @@ from hepafed_shared.data.readers.cells import Table, name_key
 from hepafed_shared.data.readers.files import WORKBOOKS, entries, read_table
 from hepafed_shared.data.readers.problems import Problem, quoted, table_error
 from hepafed_shared.data.readers.workbooks import sheet_names
-from hepafed_shared.study.columns import Level
 from hepafed_shared.study.data import Data
 
 PATIENT_TABLES = ("patients", "patient", "person")
@@ -32,24 +32,16 @@ class Site:
     mapping: SiteMapping
     mapping_name: str
     """How messages name the mapping file, whether or not it exists yet."""
-    levels: Mapping[str, Sequence[Level]] = field(default_factory=dict)
-    """What the study expects in the patients' table, by column."""
     problems: list[Problem] = field(default_factory=list)
 
     @classmethod
-    def at(
-        cls,
-        path: Path | None,
-        data: Data,
-        mapping: Path | None = None,
-        levels: Mapping[str, Sequence[Level]] | None = None,
-    ) -> Self:
+    def at(cls, path: Path | None, data: Data, mapping: Path | None = None) -> Self:
         name = mapping.name if mapping else "a mapping file"
         if path is not None:
             if not path.exists():
                 raise table_error(path, "there is no such file or folder.")
             name, mapping = (mapping or mapping_path(path)).name, find_mapping(path, mapping)
-        return cls(path, data, load_mapping(mapping), name, levels or {})
+        return cls(path, data, load_mapping(mapping), name)
 
     def reader(self, table: Table, name: str | None = None) -> Reader:
         """For the named table of the mapping, or else for the patients' table."""
@@ -117,21 +109,13 @@ class Site:
     def _read(self, path: Path, sheet: str | None, name: str | None, expected: list[str]) -> Reader:
         mapping = self.mapping if name is None else self.mapping.table(name)
         headers = [header for column in expected for header in mapping.headers(column)]
-        words = [
-            str(word)
-            for column in expected
-            for word in mapping.of(column).levels or self.levels.get(column, ())
-        ]
-        table = read_table(
-            path, headers, words=words, encoding=mapping.encoding, sheet=mapping.sheet or sheet
-        )
+        table = read_table(path, headers, encoding=mapping.encoding, sheet=mapping.sheet or sheet)
         if len(headers) > 2 and not any(map(table.find, headers)):
-            guess = table.guessed_encoding
             raise table_error(
                 table.source,
                 f"its header has {quoted(table.headers, 6)}, and none of {quoted(headers, 6)}. "
                 f"Name the site's own columns in {self.mapping_name}."
-                + (' If the text is garbled, set encoding = "…" there too.' if guess else ""),
+                + garbled(table.headers, "that file"),
             )
         reader = self.reader(table, name)
         if expected:

@@ -87,8 +87,6 @@ class Table:
     rows: Ints
     """Each row's number in the file."""
     delimiter: str | None = None
-    guessed_encoding: str | None = None
-    """Set where the file is not Unicode and nothing confirms its encoding."""
     faults: Sequence[Fault] = ()
 
     def __len__(self) -> int:

@@ -10,7 +10,6 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-import chardet
 import numpy as np
 import pyarrow as pa
 import pyarrow.csv
@@ -18,10 +17,10 @@ import pyarrow.csv
 from hepafed_shared.arrays import Ints
 from hepafed_shared.data.readers.cells import Cells, Fault, Table, matching
 from hepafed_shared.data.readers.layout import HEAD_ROWS, find_header, is_note
-from hepafed_shared.data.readers.limits import MOST_BYTES, require_size
+from hepafed_shared.data.readers.limits import require_size
 from hepafed_shared.data.readers.problems import table_error
+from hepafed_shared.text import decode
 
-_UNICODE = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be")
 _HEAD_CHARACTERS = 2**20
 _OPEN_QUOTE = 'a cell opens a quotation mark (") and does not close it, which hides later rows.'
 
@@ -37,10 +36,12 @@ class _Layout:
     """Greater for the delimiter that finds more expected names, then more even rows."""
 
 
-def read_delimited(
-    path: Path, expected: Collection[str], words: Collection[str], encoding: str | None
-) -> Table:
-    text, guessed = _text(path, [word for word in words if not word.isascii()], encoding)
+def read_delimited(path: Path, expected: Collection[str], encoding: str | None) -> Table:
+    try:
+        text = decode(path.read_bytes(), encoding).rstrip("\x1a")
+    except UnicodeError:
+        advice = 'Save it as CSV in UTF-8, or set encoding = "…" in the site\'s mapping file.'
+        raise table_error(path, f"this is not text in {encoding or 'UTF-8'}. {advice}") from None
     head = text[:_HEAD_CHARACTERS]
     layout = max((_layout(head, mark, expected) for mark in ",;\t|"), key=lambda one: one.fit)
     if not layout.headers:
@@ -53,37 +54,7 @@ def read_delimited(
         columns, rows, faults = _split(body if len(body) else memoryview(b"\n"), layout)
     except (pa.ArrowInvalid, csv.Error):
         raise table_error(path, f"a row is too long to read. Perhaps {_OPEN_QUOTE}") from None
-    return Table(str(path), layout.headers, columns, rows, layout.delimiter, guessed, faults)
-
-
-def _text(path: Path, words: list[str], setting: str | None) -> tuple[str, str | None]:
-    """The file's text, and its encoding if that is a guess which none of `words` bears out."""
-    content = path.read_bytes()
-    # A site that is expected to write Chinese cannot be doing so in Windows-1252.
-    chinese = any("一" <= letter <= "鿿" for word in words for letter in word)
-    candidates = (*_UNICODE, "gb18030") if chinese else (*_UNICODE, "gb18030", "cp1252")
-    encoding = (
-        setting
-        or chardet.detect(
-            content,
-            max_bytes=MOST_BYTES,
-            include_encodings=candidates,
-            no_match_encoding="utf-8",
-            compat_names=False,
-        )["encoding"]
-    )
-    try:
-        text = content.decode(encoding or "utf-8").lstrip("\ufeff").rstrip("\x1a")
-    except UnicodeError:
-        text = "\0"
-    if "\0" in text[:20]:  # Further on, it pads the cells of some exports.
-        raise table_error(
-            path,
-            f"this is not text in {setting or 'UTF-8, UTF-16, GB18030 or Windows-1252'}. Save it "
-            'as CSV in UTF-8, or set encoding = "…" in the site\'s mapping file.',
-        )
-    sure = setting or encoding in _UNICODE or any(word in text for word in words)
-    return text, None if sure else encoding
+    return Table(str(path), layout.headers, columns, rows, layout.delimiter, faults)
 
 
 def _rows(lines: Iterable[str], delimiter: str) -> Iterator[list[str]]:

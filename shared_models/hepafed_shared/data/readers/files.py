@@ -48,15 +48,10 @@ def read_table(
     path: Path,
     expected: Collection[str] = (),
     *,
-    words: Collection[str] = (),
     encoding: str | None = None,
     sheet: str | None = None,
 ) -> Table:
-    """Any table as text cells.
-
-    The `expected` column names tell its header from a title. With the `words` that are expected
-    in its cells, they confirm its encoding.
-    """
+    """Any table as text cells. The `expected` column names tell its header from a title."""
     suffix = path.suffix.lower()
     try:
         require_at_most(MOST_BYTES, path.stat().st_size, "bytes", path)
@@ -66,6 +61,6 @@ def read_table(
             return trimmed(read_parquet(path))
         if suffix in WORKBOOKS:
             return trimmed(read_workbook(path, expected, sheet))
-        return trimmed(read_delimited(path, expected, (*expected, *words), encoding))
+        return trimmed(read_delimited(path, expected, encoding))
     except OSError as error:
         raise table_error(path, f"{error.strerror or error}.") from None
