@@ -21,8 +21,8 @@ def ablate(
 ) -> None:
     """Add the graph model's parts one by one, and measure what each does for the AUC."""
     with options.progress_bar() as show:
+        from hepafed_server.headline import SYNTHETIC
         from hepafed_simulation.experiments.ablation import findings, steps, writing
-        from hepafed_simulation.headline import SYNTHETIC
         from hepafed_simulation.simulate import assemble
 
         consortium = assemble(study, data, settings or (), device)

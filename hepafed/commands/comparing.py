@@ -5,7 +5,6 @@ from typing import Annotated
 import typer
 
 from hepafed.commands import options
-from hepafed_simulation.experiments.compare import SEEDS, TRIALS
 
 app = typer.Typer()
 
@@ -22,18 +21,18 @@ def compare(
             "xgboost, lightgbm, fcn, cnn, tcn, lstm, and the last four with -multi; all; or none."
         ),
     ] = "all",
-    seeds: Annotated[int, typer.Option(min=1, max=100, help="Runs of each model.")] = SEEDS,
+    seeds: Annotated[int, typer.Option(min=1, max=100, help="Runs of each model.")] = 5,
     trials: Annotated[
         int, typer.Option(min=1, max=10_000, help="Settings that each comparator may try.")
-    ] = TRIALS,
+    ] = 10,
     settings: options.Settings = None,
     device: options.Device = "auto",
     overwrite: options.Overwrite = False,
 ) -> None:
     """Weigh the federated model against pooling, the largest hospital alone, and other models."""
     with options.progress_bar() as show:
+        from hepafed_server.headline import SYNTHETIC
         from hepafed_simulation.experiments.compare import contest, findings, writing
-        from hepafed_simulation.headline import SYNTHETIC
         from hepafed_simulation.simulate import assemble
 
         consortium = assemble(study, data, settings or (), device)

@@ -7,6 +7,7 @@ import typer
 
 from hepafed.commands import options
 from hepafed.commands.foreground import foreground
+from hepafed_shared import files
 from hepafed_shared.errors import HepafedError
 
 if TYPE_CHECKING:
@@ -103,14 +104,9 @@ def propose(
     from hepafed_shared.protocol.consortium.documents import spaced, write_proposal
     from hepafed_shared.study.file import load_study
 
-    if out.exists() and not overwrite:
-        raise HepafedError(
-            f"{out} exists, and a run can be resumed only with its own proposal. Choose another "
-            "--out, or replace it with --overwrite."
-        )
+    files.claim([out], overwrite=overwrite, inputs=[study])
     proposal = _opened(folder).propose(load_study(study, settings or ()), site or ())
     plan_of(proposal.study, proposal.roles).multipliers  # noqa: B018 (it raises what a site would)
-    out.parent.mkdir(parents=True, exist_ok=True)
     write_proposal(proposal, out)
     roles, epsilon = proposal.roles, proposal.study.privacy.epsilon
     typer.echo(
@@ -153,8 +149,8 @@ def run(
     coordinator, proposed = _opened(folder), read_proposal(proposal)
 
     from hepafed_server.coordinator.run import run
+    from hepafed_server.headline import headline
     from hepafed_server.transport.grid_link import WORKING
-    from hepafed_simulation.headline import headline
 
     said: list[str] = []
     try:

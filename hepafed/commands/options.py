@@ -8,9 +8,8 @@ from typing import Annotated
 import typer
 
 from hepafed.commands.preparing import Overwrite, StudyFile
-from hepafed_simulation.engines import Engine
 
-__all__ = ["Data", "Device", "EngineName", "Out", "Overwrite", "Settings", "StudyFile"]
+__all__ = ["Data", "Device", "Out", "Overwrite", "Settings", "StudyFile"]
 
 Data = Annotated[
     Path,
@@ -24,9 +23,6 @@ Settings = Annotated[
     typer.Option(
         "--set", metavar="SECTION.KEY=VALUE", help="Change a key of the study. It can be repeated."
     ),
-]
-EngineName = Annotated[
-    Engine, typer.Option("--engine", help="In this process, or on Flower's Simulation Runtime.")
 ]
 Device = Annotated[str, typer.Option("--device", help="auto, cpu, cuda or cuda:N.")]
 

@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from hepafed_shared import files
 from hepafed_shared.errors import HepafedError
 
 app = typer.Typer()
@@ -24,9 +25,8 @@ def init(
     """Draft a study file from a table."""
     from hepafed.drafting.draft import draft_study
 
-    if out.suffix != ".toml":
-        raise HepafedError(f"--out {out}: a study file's name ends in .toml.")
-    _write({out: draft_study(data, outcome, site_column)}, overwrite)
+    files.claim([out], overwrite=overwrite, suffixes=(".toml",))
+    files.write(out, draft_study(data, outcome, site_column), files.PUBLIC)
     step = "Read it" if outcome else "Read it and name the outcome"
     typer.echo(f"Wrote {out}. {step}, then run: hepafed check {out} --data {data}")
 
@@ -63,22 +63,13 @@ def template(
     from hepafed.drafting.template import template_files
     from hepafed_shared.study.file import load_study
 
-    files = template_files(load_study(study))
-    for path in (out / name for name in files if name != "dictionary.csv"):
+    texts = template_files(load_study(study))
+    for path in (out / name for name in texts if name != "dictionary.csv"):
         if path.suffix == ".csv" and path.exists() and len(path.read_bytes().splitlines()) > 1:
             raise HepafedError(
                 f"{path} exists and has rows, so it is never replaced. Choose another --out."
             )
-    _write({out / name: text for name, text in files.items()}, overwrite)
-    typer.echo(f"Wrote {', '.join(files)} in {out}.")
-
-
-def _write(files: dict[Path, str], overwrite: bool) -> None:
-    for path in files:
-        if path.exists() and not overwrite:
-            raise HepafedError(
-                f"{path} exists. Choose another --out, or replace it with --overwrite."
-            )
-    for path, text in files.items():
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(text, encoding="utf-8", newline="")
+    files.claim([out / name for name in texts], overwrite=overwrite)
+    for name, text in texts.items():
+        files.write(out / name, text, files.PUBLIC)
+    typer.echo(f"Wrote {', '.join(texts)} in {out}.")

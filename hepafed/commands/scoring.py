@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from hepafed.commands.options import Overwrite
+from hepafed_shared import files
 from hepafed_shared.errors import HepafedError
 
 if TYPE_CHECKING:
@@ -37,7 +38,6 @@ def predict(
     overwrite: Overwrite = False,
 ) -> None:
     """Write each patient's calibrated risks, risk groups and imputed inputs."""
-    from hepafed.scoring import destination
     from hepafed.scoring.intake import read_intake
     from hepafed.scoring.predictor import Predictor
     from hepafed.scoring.risk_table import as_csv, risk_table, unscored_message
@@ -45,7 +45,7 @@ def predict(
     from hepafed_shared.models.bundle import load_bundle
     from hepafed_shared.models.card import SYNTHETIC
 
-    destination.claim(out, [".csv"], data_files(data, mapping), overwrite=overwrite)
+    files.claim([out], overwrite=overwrite, inputs=data_files(data, mapping), suffixes=(".csv",))
     predictor = Predictor(load_bundle(model), kind)
     intake = read_intake(predictor.bundle, data, mapping=mapping, id_column=id_column)
     predictions = predictor.predict(intake.values)
@@ -55,7 +55,7 @@ def predict(
     table = risk_table(predictor, intake, predictions)
     if intake.ids is None:
         table.insert(0, "row", intake.rows)
-    destination.write(out, as_csv(table))
+    files.write(out, as_csv(table))
     scored = len(intake) - len(predictions.refusals)
     typer.echo(f"Scored {scored:,} of {len(intake):,} patients: {out}")
     if predictor.study.synthetic:
@@ -82,18 +82,17 @@ def explain(
     overwrite: Overwrite = False,
 ) -> None:
     """Write one offline page with a few patients' risks and the reasons for them."""
-    from hepafed.scoring import destination
     from hepafed.scoring.intake import read_intake
     from hepafed.scoring.page import explanation_page
     from hepafed.scoring.risk_table import unscored_message
     from hepafed_shared.data.loading import data_files
 
     inputs = [file for path in (data, background) if path for file in data_files(path, mapping)]
-    destination.claim(out, [".html", ".htm"], inputs, overwrite=overwrite)
+    files.claim([out], overwrite=overwrite, inputs=inputs, suffixes=(".html", ".htm"))
     assessor = _assessor(model, kind, background, mapping)
     everyone = read_intake(assessor.predictor.bundle, data, mapping=mapping, id_column=id_column)
     intake = everyone.chosen(patient or [], row or [])
-    destination.write(out, explanation_page(assessor, intake).encode())
+    files.write(out, explanation_page(assessor, intake).encode())
     typer.echo(f"Wrote {out}")
     if unscored := unscored_message(intake, assessor.predictor.predict(intake.values)):
         typer.echo(f"Warning: {unscored}", err=True)

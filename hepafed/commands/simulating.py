@@ -6,7 +6,6 @@ from typing import Annotated
 import typer
 
 from hepafed.commands import options
-from hepafed_simulation.engines import Engine
 
 app = typer.Typer()
 
@@ -16,6 +15,11 @@ class Cohort(StrEnum):
     DECOMPENSATION = "decompensation"
 
 
+class Engine(StrEnum):
+    LOCAL = "local"
+    FLOWER = "flower"
+
+
 def _scale(scale: float) -> float:
     if not 0 < scale <= 1000:
         raise typer.BadParameter("it must be above 0, and at most 1000")
@@ -23,6 +27,9 @@ def _scale(scale: float) -> float:
 
 
 CohortName = Annotated[Cohort, typer.Argument(help="The study whose patients are made up.")]
+EngineName = Annotated[
+    Engine, typer.Option("--engine", help="In this process, or on Flower's Simulation Runtime.")
+]
 Seed = Annotated[int, typer.Option(min=0, max=2**32 - 1, help="Draws other patients.")]
 Scale = Annotated[float, typer.Option(callback=_scale, help="Multiplies each site's patients.")]
 
@@ -34,7 +41,7 @@ def demo(
     seed: Seed = 1,
     scale: Scale = 1.0,
     settings: options.Settings = None,
-    engine: options.EngineName = Engine.LOCAL,
+    engine: EngineName = Engine.LOCAL,
     device: options.Device = "auto",
     overwrite: options.Overwrite = False,
 ) -> None:
@@ -68,14 +75,14 @@ def simulate(
     data: options.Data,
     out: options.Out,
     settings: options.Settings = None,
-    engine: options.EngineName = Engine.LOCAL,
+    engine: EngineName = Engine.LOCAL,
     device: options.Device = "auto",
     overwrite: options.Overwrite = False,
 ) -> None:
     """Run a study on simulated sites. The same command resumes an interrupted run."""
     try:
         with options.progress_bar() as show:
-            from hepafed_simulation.headline import headline
+            from hepafed_server.headline import headline
             from hepafed_simulation.simulate import simulate
 
             completed = simulate(

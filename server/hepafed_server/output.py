@@ -1,51 +1,33 @@
 """A run's output folder."""
 
 import json
-import shutil
-import tempfile
-from collections.abc import Iterable
-from itertools import product
+from collections.abc import Collection
 from pathlib import Path
 
 from hepafed_server.conduct import Completed
 from hepafed_server.report.study import write_report
-from hepafed_shared.errors import HepafedError
+from hepafed_shared import files
 
-PUBLISHED = ("model", "tables", "figures", "report.html", "results.json")
-"""In the order that they are put in place, so results.json marks a finished run."""
+RESULTS = "results.json"
+"""It is deleted first and put in place last, so it marks a finished run."""
+PUBLISHED = (RESULTS, "report.html", "model", "tables", "figures")
+_PUBLISHING = ".publishing"
 
 
-def claim(folder: Path, *, overwrite: bool) -> None:
-    """Checks, before any work, that the results can go to `folder` and replace nothing."""
-    earlier = [name for name in PUBLISHED if (folder / name).exists()]
-    if earlier and not overwrite:
-        raise HepafedError(
-            f"{folder} already holds {', '.join(earlier)}. Choose another --out, or pass "
-            "--overwrite to replace them."
-        )
+def claim(folder: Path, *, overwrite: bool, inputs: Collection[Path] = ()) -> None:
+    """What a run left there when it was cut off in publishing is no obstacle."""
+    cut_off = (folder / _PUBLISHING).exists() and not (folder / RESULTS).exists()
+    files.claim([folder / n for n in PUBLISHED], overwrite=overwrite or cut_off, inputs=inputs)
     folder.mkdir(parents=True, exist_ok=True)
 
 
-def require_apart(folder: Path, inputs: Iterable[Path]) -> None:
-    """Refuses an input that publishing would delete along with earlier results."""
-    for path, name in product(inputs, PUBLISHED):
-        if path.resolve().is_relative_to((folder / name).resolve()):
-            raise HepafedError(
-                f"The results would replace {folder / name}, and with it the input {path}. "
-                "Choose another --out."
-            )
-
-
 def publish(completed: Completed, folder: Path) -> None:
-    """Writes everything aside first, so that a failure leaves earlier results as they were."""
-    with tempfile.TemporaryDirectory(prefix=".publishing-", dir=folder) as name:
-        draft = Path(name)
+    """A failure in the writing leaves earlier results as they were."""
+    outdated = [*(folder / name for name in PUBLISHED), *folder.glob(f".{RESULTS}.draft-*")]
+    with files.drafted(folder, RESULTS, outdated) as draft:
         completed.bundle.save(draft / "model")
         write_report(completed.proposal, completed.findings, completed.results["exchanges"], draft)
         text = json.dumps(completed.results, indent=2, allow_nan=False, ensure_ascii=False)
-        (draft / "results.json").write_text(text + "\n", encoding="utf-8")
-        for entry in PUBLISHED:
-            if (folder / entry).is_dir():
-                shutil.rmtree(folder / entry)
-            if (draft / entry).exists():
-                (draft / entry).replace(folder / entry)
+        (draft / RESULTS).write_text(text + "\n", encoding="utf-8")
+        (folder / _PUBLISHING).touch()
+    (folder / _PUBLISHING).unlink()

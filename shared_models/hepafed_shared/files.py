@@ -1,8 +1,10 @@
-"""Files that survive a crash whole, and locks that end with their process."""
+"""Files that replace nothing unasked and survive a crash whole, and locks that end with their
+process."""
 
 import os
+import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -15,19 +17,61 @@ PRIVATE, PUBLIC = 0o600, 0o644
 Stamp = tuple[int, int, int, int]
 
 
+def claim(
+    targets: Iterable[Path],
+    *,
+    overwrite: bool,
+    inputs: Collection[Path] = (),
+    suffixes: tuple[str, ...] = (),
+) -> None:
+    """Checks, before any work, that these files or folders can be written. They may replace no
+    input, and nothing else without `overwrite`."""
+    for target in targets:
+        for path in filter(Path.exists, inputs) if target.exists() else ():
+            if any(map(target.samefile, (path, *path.resolve().parents))):
+                raise HepafedError(
+                    f"Writing {target} would replace one of the inputs, {path}. Choose another "
+                    "--out."
+                )
+        if suffixes and (target.is_dir() or target.suffix.lower() not in suffixes):
+            raise HepafedError(f"{target}: give --out a file that ends in {' or '.join(suffixes)}.")
+        if target.exists() and not overwrite:
+            raise HepafedError(
+                f"{target} exists. Choose another --out, or pass --overwrite to replace it."
+            )
+
+
+@contextmanager
+def drafted(folder: Path, last: str = "", outdated: Iterable[Path] = ()) -> Iterator[Path]:
+    """Yields a hidden folder to write in. If the block ends well, the `outdated` paths are deleted
+    and its files move into `folder`, each whole, with those under the name `last` at the end."""
+    folder.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=f".{last}.draft-", dir=folder) as name:
+        yield (draft := Path(name))
+        written = [file.relative_to(draft) for file in draft.rglob("*") if file.is_file()]
+        _sync(draft / file for file in written)
+        for path in outdated:
+            shutil.rmtree(path) if path.is_dir() else path.unlink(missing_ok=True)
+        for file in sorted(written, key=lambda file: file.parts[0] == last):
+            (folder / file).parent.mkdir(parents=True, exist_ok=True)
+            (draft / file).replace(folder / file)
+    _sync({folder / parent for file in written for parent in file.parents})
+
+
 def write(path: Path, content: str | bytes, mode: int = PRIVATE) -> None:
     """A reader finds the old content or the new, and never a part."""
-    descriptor, name = tempfile.mkstemp(prefix=f".{path.name}.", dir=path.parent)
-    draft = Path(name)
-    try:
-        with os.fdopen(descriptor, "wb") as file:
-            file.write(content.encode() if isinstance(content, str) else content)
-            file.flush()
+    with drafted(path.parent, path.name) as draft:
+        (draft / path.name).write_bytes(content.encode() if isinstance(content, str) else content)
+        (draft / path.name).chmod(mode)
+
+
+def _sync(paths: Iterable[Path]) -> None:
+    for path in paths if os.name == "posix" else ():
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
             os.fsync(descriptor)
-        draft.chmod(mode)
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
+        finally:
+            os.close(descriptor)
 
 
 def stamp(path: Path) -> Stamp:

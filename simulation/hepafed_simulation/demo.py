@@ -1,9 +1,8 @@
 """Writes a synthetic cohort and its study file, without replacing anything unasked."""
 
-import shutil
-import tempfile
 from pathlib import Path
 
+from hepafed_shared import files
 from hepafed_shared.errors import HepafedError
 from hepafed_shared.study.declarations import suggestion
 from hepafed_shared.study.file import read_toml
@@ -30,20 +29,12 @@ def synthesize(
             f"{out / SITES} exists, and no synthetic study lies beside it, so it may hold real "
             "patients. It is never replaced. Choose another --out."
         )
-    out.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".publishing-", dir=out) as name:
-        cohorts.COHORTS[cohort](Path(name), seed, scale)
-        drafts = {out / draft.name: draft for draft in sorted(Path(name).iterdir())}
-        for target, draft in drafts.items():
-            if target.exists() and not (overwrite or (reuse and _read(target) == _read(draft))):
-                raise HepafedError(
-                    f"{target} exists. Choose another --out, or pass --overwrite to replace it."
-                )
-        # The study goes first, so that an interruption never leaves the sites without it.
-        for target, draft in reversed(drafts.items()):
-            if target.is_dir():
-                shutil.rmtree(target)
-            draft.replace(target)
+    # The sites go last, so that an interruption never leaves them without their study.
+    with files.drafted(out, last=SITES, outdated=[out / SITES]) as draft:
+        cohorts.COHORTS[cohort](draft, seed, scale)
+        names = sorted(entry.name for entry in draft.iterdir())
+        new = (out / n for n in names if not (reuse and _read(out / n) == _read(draft / n)))
+        files.claim(new, overwrite=overwrite)
 
 
 def prepare_demo(
@@ -60,5 +51,5 @@ def _is_synthetic(study: Path) -> bool:
 
 
 def _read(path: Path) -> dict[Path, bytes]:
-    files = [file for file in (path, *path.rglob("*")) if file.is_file()]
-    return {file.relative_to(path): file.read_bytes() for file in files}
+    found = [file for file in (path, *path.rglob("*")) if file.is_file()]
+    return {file.relative_to(path): file.read_bytes() for file in found}

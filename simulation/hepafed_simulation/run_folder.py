@@ -1,7 +1,6 @@
 """The output folder while a simulation works in it: locked, with the journal hidden inside."""
 
-import shutil
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,12 +8,11 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from hepafed_server import output
-from hepafed_server.conduct import Completed
 from hepafed_server.transport.journal import Journal
 from hepafed_shared.errors import HepafedError
 
 UNFINISHED = ".unfinished"
-_FAILED, _PUBLISHING, _LOCK = "failed", "publishing", "lock"
+_FAILED, _LOCK = "failed", "lock"
 
 
 @dataclass(frozen=True)
@@ -47,18 +45,14 @@ class RunFolder:
             raise
         self._empty()
 
-    def publish(self, completed: Completed) -> None:
-        (self._private / _PUBLISHING).touch()
-        output.publish(completed, self.path)
-
     def _empty(self) -> None:
-        for entry in sorted(self._private.iterdir(), key=lambda entry: entry.name != _PUBLISHING):
+        for entry in self._private.iterdir():
             if entry.name != _LOCK:
                 entry.unlink()
 
 
 @contextmanager
-def claimed(path: Path, *, overwrite: bool) -> Iterator[RunFolder]:
+def claimed(path: Path, *, overwrite: bool, inputs: Collection[Path] = ()) -> Iterator[RunFolder]:
     """Refuses a folder that holds results, or that another run is working in."""
     private = path / UNFINISHED
     path.mkdir(parents=True, exist_ok=True)
@@ -71,10 +65,7 @@ def claimed(path: Path, *, overwrite: bool) -> Iterator[RunFolder]:
         ) from None
     try:
         with held:
-            # What a run left there when it was cut off in publishing is its own to replace.
-            output.claim(path, overwrite=overwrite or (private / _PUBLISHING).exists())
-            for draft in path.glob(".publishing-*"):
-                shutil.rmtree(draft)
+            output.claim(path, overwrite=overwrite, inputs=inputs)
             yield RunFolder(path, overwrite)
     finally:
         with suppress(OSError):  # Another run may have entered since the lock was released.

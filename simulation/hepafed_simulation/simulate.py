@@ -1,6 +1,6 @@
 """Rehearses a study on one machine, through the same apps, masks and ledgers as a live one."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from functools import partial
 from os import PathLike
@@ -23,7 +23,7 @@ from hepafed_shared.study.declarations import suggestion
 from hepafed_shared.study.file import load_study
 from hepafed_shared.study.schema import Study
 from hepafed_simulation.consortium import Consortium
-from hepafed_simulation.engines import Engine
+from hepafed_simulation.engines import ENGINES
 from hepafed_simulation.engines.link import SimulatedLink
 from hepafed_simulation.run_folder import claimed
 
@@ -38,7 +38,7 @@ def simulate(
     out: AnyPath | None = None,
     *,
     settings: Iterable[str] = (),
-    engine: str = Engine.LOCAL,
+    engine: str = "local",
     device: str = "auto",
     overwrite: bool = False,
     on_progress: OnProgress = lambda progress: None,
@@ -53,16 +53,15 @@ def simulate(
     if out is None:
         return rehearse(consortium, engine, on_progress)
     paths = [Path(given) for given in (study, data) if isinstance(given, str | PathLike)]
-    output.require_apart(Path(out), paths)
     run, completed = _engine(engine), list[Completed]()
-    with published(consortium, Path(out), overwrite, on_progress, completed.append) as job:
+    with published(consortium, Path(out), paths, overwrite, on_progress, completed.append) as job:
         run(consortium, job)
     return completed[0]
 
 
 def rehearse(
     consortium: Consortium,
-    engine: str = Engine.LOCAL,
+    engine: str = "local",
     on_progress: OnProgress = lambda progress: None,
 ) -> Completed:
     """The whole study in memory, with no journal file and no report."""
@@ -87,15 +86,19 @@ def assemble(
 def published(
     consortium: Consortium,
     out: Path,
+    inputs: Collection[Path],
     overwrite: bool,
     on_progress: OnProgress,
     then: Callable[[Completed], None],
 ) -> Iterator[Job]:
     """The job that journals in `out`, publishes there, and `then` hands on its results."""
-    with claimed(out, overwrite=overwrite) as folder, folder.journal(consortium.identity) as own:
+    with (
+        claimed(out, overwrite=overwrite, inputs=inputs) as folder,
+        folder.journal(consortium.identity) as own,
+    ):
 
         def publish(completed: Completed) -> None:
-            folder.publish(completed)
+            output.publish(completed, out)
             then(completed)
 
         yield _job(consortium, own, publish, on_progress)
@@ -112,9 +115,9 @@ def _job(
 
 
 def _engine(name: str) -> Callable[[Consortium, Job], None]:
-    if name not in (names := [engine.value for engine in Engine]):
-        raise HepafedError(f"There is no engine {name!r}. {suggestion(name, names)}")
-    run: Callable[[Consortium, Job], None] = resolve_name(f"{Engine.__module__}.{name}:run")
+    if name not in ENGINES:
+        raise HepafedError(f"There is no engine {name!r}. {suggestion(name, ENGINES)}")
+    run: Callable[[Consortium, Job], None] = resolve_name(f"hepafed_simulation.engines.{name}:run")
     return run
 
 

@@ -42,5 +42,5 @@ def test_it_reports_each_step_with_its_interval_and_replaces_nothing(tmp_path):
         assert list(map(float, figures)) == pytest.approx(expected, abs=2e-4)
         assert shown[step] in output
     assert "influence-weighted loss" in page
-    with pytest.raises(HepafedError, match="holds an ablation"):
+    with pytest.raises(HepafedError, match="ablation\\.html exists"):
         run()

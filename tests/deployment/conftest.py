@@ -1,6 +1,6 @@
 import pytest
 
-from tests.support.live import Live, small_exports, small_study_file
+from tests.support.live import NO_SIMULATION, Live, small_exports, small_study_file
 
 # A FAB that leaves a mark wherever its code is run, and otherwise acts as the real one.
 MARKING_FAB = """
@@ -24,9 +24,9 @@ def consortium(tmp_path_factory):
         patch.setenv("MARKS", str(root / "marks"))
         patch.setenv("NO_PROXY", "localhost,127.0.0.1")
         with Live(root, small_exports(root / "data"), wired=True) as live:
-            live.start_coordinator(first=MARKING_FAB)
+            live.start_coordinator(first=NO_SIMULATION + MARKING_FAB)
             for name in live.sites:
-                live.start_site(name)
+                live.start_site(name, first=NO_SIMULATION)
             yield live
 
 

@@ -1,11 +1,9 @@
 """What a real daemon refuses, and what it lets the coordinator learn."""
 
-from contextlib import closing
-
 import pytest
 from flwr.app import Message, RecordDict
 
-from hepafed_server.coordinator.calls import Caller
+from hepafed_server.coordinator.control import connected
 from hepafed_server.coordinator.grid import SuperLinkGrid
 from hepafed_shared.arrays import pack
 from hepafed_shared.errors import HepafedError
@@ -101,10 +99,10 @@ def test_a_query_beyond_the_plan_is_refused(live, study, release, sites):
 
 def test_a_daemon_outlives_a_message_of_an_unknown_type(live):
     own_run({})
-    with closing(Caller(live.coordinator.private)) as caller:
-        node = caller.attendance().sites[0].node_id
+    with connected(live.coordinator.private) as control:
+        node = control.attendance().sites[0].node_id
         message = Message(RecordDict(), node, "train")
-        (reply,) = SuperLinkGrid(caller).send_and_receive([message], timeout=120)
+        (reply,) = SuperLinkGrid(control).send_and_receive([message], timeout=120)
     assert not reply.content
     assert live.processes["a"].poll() is None
 

@@ -10,6 +10,7 @@ import pytest
 
 from hepafed_server.transport.grid_link import ABSENT, UNRECORDED
 from hepafed_shared.errors import HepafedError
+from tests.support.live import NO_SIMULATION
 from tests.support.processes import hepafed, until
 from tests.support.studies import TINY_NETWORK
 
@@ -32,8 +33,7 @@ def test_a_study_equals_its_simulation_and_leaves_no_message_behind(live, study)
     (out / "results.json").unlink()
     with pytest.raises(HepafedError, match="--overwrite"):
         hepafed(*live.run_arguments(proposal))
-    home = live.coordinator.private / "runs" / live.coordinator.run_state().fingerprint
-    (home / "publishing").write_text(str(out.resolve()))
+    (out / ".publishing").touch()
     hepafed(*live.run_arguments(proposal))
     assert (out / "results.json").exists()
     assert live.audit("a", proposal) == before
@@ -115,3 +115,14 @@ def test_a_stock_supernode_finishes_a_study_and_only_it_runs_the_fab(live, study
     assert live.differences_from_simulation(proposal) == []
     assert "as a stock SuperNode" in hepafed("coordinator", "status", live.lead)
     assert [mark.name for mark in (live.root / "marks").iterdir()] == ["flwr-stock"]
+
+
+def test_a_live_study_needs_nothing_of_the_simulation(live, study):
+    """The consortium's services are started with that package barred too."""
+    proposal = live.propose(study(), approvers="bcd")
+    for command in (
+        ["site", "approve", live.sites["a"].path, proposal, "--yes"],
+        live.run_arguments(proposal),
+    ):
+        assert live.command("run", *command, first=NO_SIMULATION).wait(240) == 0, live.log("run")
+    assert "Report:" in live.log("run")

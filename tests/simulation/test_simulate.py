@@ -1,4 +1,5 @@
 import stat
+from pathlib import Path
 
 import pytest
 
@@ -17,7 +18,7 @@ def files(tmp_path):
 @pytest.fixture
 def no_drawing(monkeypatch):
     """Most of a small run's time goes to the figures."""
-    monkeypatch.setattr(output, "write_report", lambda _, folder: (folder / "report.html").touch())
+    monkeypatch.setattr(output, "write_report", lambda *given: (given[-1] / "report.html").touch())
 
 
 def interrupt(files, out, at=5, **options):
@@ -82,7 +83,7 @@ def test_overwriting_never_deletes_the_data(files, tmp_path):
     data.parent.mkdir(parents=True)
     table().to_csv(data, index=False)
     before = data.read_bytes()
-    with pytest.raises(HepafedError, match=r"with it the input .*patients\.csv"):
+    with pytest.raises(HepafedError, match=r"one of the inputs, .*patients\.csv"):
         hepafed.simulate(files[0], data, tmp_path / "run", settings=QUICK, overwrite=True)
     assert data.read_bytes() == before
 
@@ -90,14 +91,16 @@ def test_overwriting_never_deletes_the_data(files, tmp_path):
 def test_a_run_cut_off_while_publishing_finishes(files, tmp_path, monkeypatch, no_drawing):
     out = tmp_path / "run"
 
-    def half(completed, folder):
-        completed.bundle.save(folder / "model")
-        (folder / ".publishing-left").mkdir()
-        raise KeyboardInterrupt
+    def cut_off(draft, target, replace=Path.replace):
+        if target.name == "results.json":
+            (out / ".results.json.draft-left").mkdir()
+            raise KeyboardInterrupt
+        replace(draft, target)
 
     with monkeypatch.context() as patch:
-        patch.setattr(output, "publish", half)
+        patch.setattr(Path, "replace", cut_off)
         interrupt(files, out, at=None, settings=QUICK)
+    assert (out / "model" / "model.json").exists()
     hepafed.simulate(*files, out, settings=QUICK)
     assert (out / "results.json").exists()
     assert not list(out.glob(".*"))

@@ -2,7 +2,7 @@
 
 import time
 from collections import Counter
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
 
@@ -12,7 +12,7 @@ import tomli_w
 
 from hepafed_client.daemon.folder import SiteFolder
 from hepafed_server.conduct import conduct
-from hepafed_server.coordinator.calls import Caller
+from hepafed_server.coordinator.control import connected
 from hepafed_server.coordinator.folder import Coordinator
 from hepafed_server.coordinator.grid import SuperLinkGrid
 from hepafed_server.transport.grid_link import GridLink
@@ -28,6 +28,7 @@ from tests.support.studies import small_frame, small_study
 from tests.support.wire import Wire, free_port
 
 FLOWER_APP = Path(__file__).parents[2] / "deploy" / "flower-app"
+NO_SIMULATION = "import sys; sys.modules['hepafed_simulation'] = None"
 
 
 def small_exports(folder, sizes=(60, 50, 40, 40)):
@@ -163,12 +164,12 @@ class Live(Processes):
         """A link to the sites, for sending them what no honest run would."""
         keys = {site.node_key_pem: site.name for site in self.coordinator.enrolled()}
         own_run({})
-        with closing(Caller(self.coordinator.private)) as caller:
-            yield GridLink(SuperLinkGrid(caller), keys=keys)
+        with connected(self.coordinator.private) as control:
+            yield GridLink(SuperLinkGrid(control), keys=keys)
 
     def connected(self):
-        with closing(Caller(self.coordinator.private)) as caller:
-            attendance = caller.attendance()
+        with connected(self.coordinator.private) as control:
+            attendance = control.attendance()
         return {site.name for site in attendance.sites if site.connected} if attendance else set()
 
     def await_sites(self):

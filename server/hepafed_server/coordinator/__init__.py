@@ -1,5 +1,5 @@
 """A real consortium's coordinator: its folder, its SuperLink, and the runs on it.
 
-Sites reach the SuperLink through `front_door`, over TLS. A run reaches it through `back_door`, on
-a private socket. `relay` holds the messages between the two.
+Sites reach the SuperLink through the gateway, over TLS. A run reaches it through the control
+socket. The relay holds the messages between the two.
 """

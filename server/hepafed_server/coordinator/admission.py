@@ -1,4 +1,4 @@
-"""Who may pass the front door. It decides from the headers, before any body is read."""
+"""Who may pass the gateway. It decides from the headers, before any body is read."""
 
 import time
 from base64 import b64decode

@@ -8,7 +8,7 @@ from flwr.common.constant import HEARTBEAT_DEFAULT_INTERVAL, NOOP_ACCOUNT_NAME, 
 from flwr.server.superlink.linkstate import LinkState
 from flwr.supercore.constant import NodeStatus
 
-from hepafed_server.coordinator.calls import Attendance, Presence
+from hepafed_server.coordinator.control import Attendance, Presence
 from hepafed_server.coordinator.folder import Coordinator
 from hepafed_shared import files
 from hepafed_shared.protocol.consortium.fleet import HOLD

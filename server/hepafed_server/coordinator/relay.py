@@ -6,14 +6,17 @@ message that is lost is reported as lost; the run sends it again, and the site r
 """
 
 import asyncio
+import time
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
 from flwr.app import Message
 from flwr.app.message import remove_content_from_message
+from flwr.common.constant import ErrorCode
 from flwr.common.serde import message_from_proto, message_to_proto, recorddict_from_proto
 from flwr.proto import message_pb2, recorddict_pb2
+from flwr.proto.error_pb2 import Error
 from flwr.proto.fleet_pb2 import PullMessagesRequest, PullMessagesResponse
 from flwr.server.superlink.linkstate import LinkState
 from flwr.supercore.inflatable.inflatable_object import (
@@ -25,8 +28,15 @@ from flwr.supercore.inflatable.inflatable_object import (
 from flwr.supercore.inflatable.inflatable_utils import inflate_object_from_contents
 from flwr.superlink.servicer.fleet import fleet_handlers
 
-from hepafed_server.coordinator.calls import Letter
 from hepafed_shared.protocol.flower.identity import stamp
+
+_LEASE = 10.0
+"""Seconds after a run last called, from when no site is asked anything on its behalf."""
+
+
+def lost(message_id: str) -> message_pb2.Message:
+    metadata = message_pb2.Metadata(reply_to_message_id=message_id, message_type="system", ttl=1)
+    return message_pb2.Message(metadata=metadata, error=Error(code=ErrorCode.MESSAGE_UNAVAILABLE))
 
 
 @dataclass
@@ -34,7 +44,7 @@ class _Flight:
     id: str
     content: recorddict_pb2.RecordDict
     delivered: bool = False
-    reply: bytes | None = None
+    reply: message_pb2.Message | None = None
     upload: message_pb2.ObjectTree | None = None
     """A stock node's reply, which arrives an object at a time."""
     uploaded: int = 0
@@ -47,29 +57,30 @@ class Relay:
         self._state, self._store = state, state.object_store
         self._flights: dict[int, _Flight] = {}
         self._pulls: dict[int, asyncio.Future[bool]] = {}
-        self._news = asyncio.Event()
+        self._news, self._heard = asyncio.Event(), 0.0
 
-    def post(self, run_id: int, letters: Sequence[Letter], parts: Sequence[bytes]) -> list[str]:
-        protos = [recorddict_pb2.RecordDict.FromString(part) for part in parts]
-        contents = [recorddict_from_proto(proto) for proto in protos]
-        ids = []
+    def post(self, run_id: int, nodes: Sequence[int], kind: str, packed: bytes) -> list[str]:
+        proto = recorddict_pb2.RecordDict.FromString(packed)
+        content, ids = recorddict_from_proto(proto), []
+        self._heard = time.monotonic()
         with no_object_id_recompute():
-            for letter in letters:
-                self.withdraw(letter.node_id)
-                message = Message(contents[letter.part], letter.node_id, letter.message_type)
+            for node in nodes:
+                self.withdraw(node)
+                message = Message(content, node, kind)
                 stamp(message, message.object_id)
                 taken = self._state.store_message_ins(remove_content_from_message(message)) or ""
                 if taken:
                     objects = get_all_nested_objects(message)
                     for missing in self._store.preregister(run_id, get_object_tree(message)):
                         self._store.put(missing, objects[missing].deflate())
-                    self._flights[letter.node_id] = _Flight(taken, protos[letter.part])
-                    self._end_pull(letter.node_id, has_mail=True)
+                    self._flights[node] = _Flight(taken, proto)
+                    self._end_pull(node, has_mail=True)
                 ids.append(taken)
         return ids
 
-    async def collect(self, ids: Sequence[str], wait: float) -> tuple[list[str], list[bytes]]:
-        """The messages that were lost, and the replies that have come, once there are any."""
+    async def collect(self, ids: Sequence[str], wait: float) -> list[message_pb2.Message]:
+        """The replies that have come, once there are any, and an error for each lost message."""
+        self._heard = time.monotonic()
         self._news.clear()
         flights = {flight.id: flight for flight in self._flights.values()}
         if all(id_ in flights and flights[id_].reply is None for id_ in ids):
@@ -82,7 +93,7 @@ class Relay:
             if id_ in nodes and (reply := self._flights[nodes[id_]].reply) is not None
         }
         self.withdraw(*replies)
-        return [id_ for id_ in ids if id_ not in nodes], list(replies.values())
+        return [*(lost(id_) for id_ in ids if id_ not in nodes), *replies.values()]
 
     def withdraw(self, *nodes: int) -> None:
         flights = [self._flights.pop(node) for node in nodes if node in self._flights]
@@ -94,12 +105,11 @@ class Relay:
         if flights:
             self._news.set()
 
-    def withdraw_all(self) -> None:
-        self.withdraw(*self._flights)
-
     def expect(self, node: int) -> "asyncio.Future[bool]":
         """True once the node has a message. False if a later pull of its own takes over."""
         self._end_pull(node, has_mail=False)
+        if time.monotonic() - self._heard > _LEASE:
+            self.withdraw(*self._flights)
         pull = self._pulls[node] = asyncio.get_running_loop().create_future()
         if (flight := self._flights.get(node)) and not flight.delivered:
             self._end_pull(node, has_mail=True)
@@ -132,7 +142,7 @@ class Relay:
         """A daemon's reply, whole."""
         envelope = message_pb2.Message(metadata=reply.metadata, content=recorddict_pb2.RecordDict())
         if self._state.store_message_res(message_from_proto(envelope)):
-            self._flights[node].reply = reply.SerializeToString()
+            self._flights[node].reply = reply
             self._news.set()
 
     def begin_upload(self, node: int, tree: message_pb2.ObjectTree) -> None:
@@ -154,7 +164,7 @@ class Relay:
         if all(contents.values()):
             reply = inflate_object_from_contents(flight.upload.object_id, contents)
             if isinstance(reply, Message) and reply.metadata.reply_to_message_id == flight.id:
-                flight.reply = message_to_proto(reply).SerializeToString()
+                flight.reply = message_to_proto(reply)
                 self._news.set()
 
     def _end_pull(self, node: int, *, has_mail: bool) -> None:

@@ -1,7 +1,6 @@
 """`coordinator run`: the ServerApp, in this process, on the coordinator's SuperLink."""
 
 import json
-import shutil
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, closing, contextmanager
 from functools import partial
@@ -13,7 +12,7 @@ from hepafed_server import output
 from hepafed_server.app import Job
 from hepafed_server.app import app as server_app
 from hepafed_server.conduct import Completed
-from hepafed_server.coordinator.calls import Caller
+from hepafed_server.coordinator.control import connected
 from hepafed_server.coordinator.folder import Coordinator
 from hepafed_server.coordinator.grid import SuperLinkGrid
 from hepafed_server.coordinator.watch import Watch
@@ -41,14 +40,14 @@ def run(
     if _holds_results(out, proposal) and not overwrite:
         return None
     completed: list[Completed] = []
-    with closing(Caller(coordinator.private)) as caller:
-        watch = Watch(coordinator, proposal, caller, on_state)
+    with connected(coordinator.private) as control:
+        watch = Watch(coordinator, proposal, control, on_state)
         with (
             _job(coordinator, proposal, out, watch, overwrite, patience, completed.append) as job,
             handover.offered(job) as reference,
         ):
             flower_run, context = own_run({handover.JOB: reference})
-            grid = SuperLinkGrid(caller)
+            grid = SuperLinkGrid(control)
             grid.set_run(flower_run)
             server_app(grid, context)
     return completed[0]
@@ -72,19 +71,16 @@ def _job(
     then: Callable[[Completed], None] = lambda completed: None,
 ) -> Iterator[Job]:
     home = coordinator.private / "runs" / proposal.fingerprint
-    publishing = home / "publishing"
 
     def publish(completed: Completed) -> None:
-        files.write(publishing, bytes(out.resolve()))
         output.publish(completed, out)
-        publishing.unlink()
         watch.update(state="finished")
         then(completed)
 
     busy = "This coordinator is running a study already; `hepafed coordinator status` shows it."
     with files.locked(coordinator.run_lock, busy):
         keys = _node_keys(coordinator, proposal, begun=home.exists())
-        _claim(out, publishing, overwrite)
+        output.claim(out, overwrite=overwrite)
         link = partial(GridLink, keys=keys, poll=0.25, patience=patience, on_waiting=watch.waiting)
         try:
             with closing(Journal(home / "journal.db", proposal.fingerprint)) as journal:
@@ -110,15 +106,7 @@ def _node_keys(coordinator: Coordinator, proposal: Proposal, *, begun: bool) -> 
 
 def _holds_results(out: Path, proposal: Proposal) -> bool:
     try:
-        results = json.loads((out / "results.json").read_bytes())
+        results = json.loads((out / output.RESULTS).read_bytes())
         return bool(results["fingerprint"] == proposal.fingerprint)
     except (OSError, ValueError, LookupError, TypeError):
         return False
-
-
-def _claim(out: Path, publishing: Path, overwrite: bool) -> None:
-    """What this run left in `out` when it was cut off in publishing is its own to replace."""
-    cut_off = publishing.exists() and publishing.read_bytes() == bytes(out.resolve())
-    output.claim(out, overwrite=overwrite or (cut_off and not (out / "results.json").exists()))
-    for draft in out.glob(".publishing-*") if cut_off else ():
-        shutil.rmtree(draft)

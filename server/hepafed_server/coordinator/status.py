@@ -1,18 +1,17 @@
 """`coordinator status`: who is connected, how far the study is, and what to do about the rest."""
 
 from collections.abc import Iterator
-from contextlib import closing
 from datetime import UTC, datetime
 
-from hepafed_server.coordinator.calls import Attendance, Caller, Presence
 from hepafed_server.coordinator.certificates import RENEW_WITHIN
+from hepafed_server.coordinator.control import Attendance, Presence, connected
 from hepafed_server.coordinator.folder import Coordinator
 from hepafed_shared.study.proposal import VERSION
 
 
 def status_lines(coordinator: Coordinator) -> Iterator[str]:
-    with closing(Caller(coordinator.private)) as caller:
-        attendance = caller.attendance()
+    with connected(coordinator.private) as control:
+        attendance = control.attendance()
     address, expires = coordinator.invitation().address, coordinator.certificate_expires()
     state = "running" if attendance else "not running"
     yield f"The coordinator at {address} is {state} (hepafed {VERSION})."

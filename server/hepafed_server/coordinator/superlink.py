@@ -1,23 +1,27 @@
-"""The SuperLink's process: Flower's application and database, between hepafed's two doors."""
+"""The SuperLink's process: Flower's application and database, behind the gateway and the
+control socket."""
 
 import asyncio
 import logging
 import multiprocessing
 import os
 import socket
+from pathlib import Path
 
 import uvicorn
 from flwr.server.superlink.linkstate import LinkStateFactory
 from flwr.supercore.object_store import ObjectStoreFactory
 from flwr.superlink.federation import NoOpFederationManager
 from flwr.superlink.main import create_app
+from starlette.types import ASGIApp
 
 import hepafed_shared.protocol.flower  # noqa: F401 (it switches Flower's outbound calls off)
-from hepafed_server.coordinator.back_door import BackDoor
 from hepafed_server.coordinator.certificates import server_context
+from hepafed_server.coordinator.control import socket_path
+from hepafed_server.coordinator.control_socket import control_app
 from hepafed_server.coordinator.flower_run import FlowerRun
 from hepafed_server.coordinator.folder import Coordinator
-from hepafed_server.coordinator.front_door import FrontDoor
+from hepafed_server.coordinator.gateway import Gateway
 from hepafed_server.coordinator.nodes import Nodes
 from hepafed_server.coordinator.relay import Relay
 from hepafed_shared.protocol.consortium.fleet import HOLD
@@ -35,8 +39,32 @@ def serve(coordinator: Coordinator, port: socket.socket) -> None:
     superlink.state.linkstate_factory, superlink.state.enable_supernode_auth = factory, True
     state = factory.state()
     run, nodes, relay = FlowerRun(state), Nodes(coordinator, state), Relay(state)
+    gateway = _server(Gateway(coordinator, superlink, nodes, relay))
+    gateway.config.ssl = server_context(coordinator.bundle)
+    control, private = (
+        _server(control_app(nodes, relay, run.current)),
+        socket.socket(socket.AF_UNIX),
+    )
+    with socket_path(coordinator.private) as path:
+        Path(path).unlink(missing_ok=True)
+        private.bind(path)
+
+    async def main() -> None:
+        if supervisor := multiprocessing.parent_process():  # Even if it is killed outright.
+            asyncio.get_running_loop().add_reader(supervisor.sentinel, os._exit, 0)
+        serving = asyncio.gather(gateway.serve([port]), control.serve([private]))
+        while not serving.done():
+            run.current()
+            await asyncio.wait([serving], timeout=HOLD)
+        serving.result()
+
+    with asyncio.Runner(loop_factory=gateway.config.get_loop_factory()) as runner:
+        runner.run(main())
+
+
+def _server(app: ASGIApp) -> uvicorn.Server:
     config = uvicorn.Config(
-        FrontDoor(coordinator, superlink, nodes, relay),
+        app,
         interface="asgi3",
         lifespan="off",
         ws="none",
@@ -47,17 +75,4 @@ def serve(coordinator: Coordinator, port: socket.socket) -> None:
         timeout_keep_alive=int(4 * HOLD),
     )
     config.load()
-    config.ssl = server_context(coordinator.bundle)
-
-    async def main() -> None:
-        if supervisor := multiprocessing.parent_process():  # Even if it is killed outright.
-            asyncio.get_running_loop().add_reader(supervisor.sentinel, os._exit, 0)
-        BackDoor(nodes, relay, run.current).open(coordinator.private)
-        serving = asyncio.ensure_future(uvicorn.Server(config).serve([port]))
-        while not serving.done():
-            run.current()
-            await asyncio.wait([serving], timeout=HOLD)
-        serving.result()
-
-    with asyncio.Runner(loop_factory=config.get_loop_factory()) as runner:
-        runner.run(main())
+    return uvicorn.Server(config)

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Mapping
 
-from hepafed_server.coordinator.calls import Caller
+from hepafed_server.coordinator.control import Control
 from hepafed_server.coordinator.folder import Coordinator
 from hepafed_server.transport.federation import Progress
 from hepafed_shared.protocol.consortium.fleet import RunState
@@ -18,10 +18,10 @@ class Watch:
         self,
         coordinator: Coordinator,
         proposal: Proposal,
-        caller: Caller | None = None,
+        control: Control | None = None,
         on_state: Callable[[RunState], None] = lambda state: None,
     ) -> None:
-        self._coordinator, self._caller, self._on_state = coordinator, caller, on_state
+        self._coordinator, self._control, self._on_state = coordinator, control, on_state
         self._state = RunState(
             fingerprint=proposal.fingerprint,
             study=proposal.study.name,
@@ -36,10 +36,10 @@ class Watch:
     def waiting(self, reasons: Mapping[str, str]) -> None:
         if time.monotonic() - self._since < _NOTICE_AFTER:
             return
-        if self._caller is None:
+        if self._control is None:
             self.update(waiting=dict(reasons))
             return
-        if (attendance := self._caller.attendance()) is None:
+        if (attendance := self._control.attendance()) is None:
             down = "the SuperLink is down; `hepafed coordinator start` must be running"
             self.update(waiting=dict.fromkeys(reasons, down))
             return

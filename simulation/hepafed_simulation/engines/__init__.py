@@ -3,9 +3,4 @@
 Each is a module with `run(consortium, job)`.
 """
 
-from enum import StrEnum
-
-
-class Engine(StrEnum):
-    LOCAL = "local"
-    FLOWER = "flower"
+ENGINES = ("local", "flower")

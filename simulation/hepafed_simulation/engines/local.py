@@ -60,8 +60,8 @@ def run(consortium: Consortium, job: Job) -> None:
             own = [{name: consortium.patients[name] for name in group} for group in groups]
             hosts = [partial(_hosted, replace(consortium, patients=each), nodes) for each in own]
             places = {nodes[name]: index for index, group in enumerate(groups) for name in group}
-            crew = stack.enter_context(workers.started(hosts))
-            answer = partial(crew.answers, lambda message: places[message.metadata.dst_node_id])
+            pool = stack.enter_context(workers.started(hosts))
+            answer = partial(pool.answers, lambda message: places[message.metadata.dst_node_id])
         grid = LocalGrid(nodes.values(), answer)
         grid.set_run(flower_run)
         server_app(grid, context)

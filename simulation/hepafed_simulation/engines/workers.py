@@ -41,7 +41,7 @@ def _may_fork() -> bool:
     return sys.platform == "linux" and alone
 
 
-class Crew:
+class WorkerPool:
     def __init__(self, connections: Sequence[Connection]) -> None:
         self._connections = connections
 
@@ -73,7 +73,7 @@ class Crew:
 
 
 @contextmanager
-def started(hosts: Sequence[Host]) -> Iterator[Crew]:
+def started(hosts: Sequence[Host]) -> Iterator[WorkerPool]:
     """A process for each host. Unlike Python's spawn, loky's does not rerun the user's script."""
     forking = _may_fork()
     context: Any = multiprocessing.get_context("fork") if forking else get_context("loky")
@@ -88,7 +88,7 @@ def started(hosts: Sequence[Host]) -> Iterator[Crew]:
                 process.start()
             stack.callback(process.join)
             stack.callback(process.terminate)
-        yield Crew(connections)
+        yield WorkerPool(connections)
 
 
 def _serve(host: Host, connection: Connection, inherited: Sequence[Connection]) -> None:

@@ -62,17 +62,13 @@ def sweep(
     on_progress: Callable[[str, int, int], None] = lambda stage, done, total: None,
 ) -> Table:
     """Writes the page and returns its table. The same call resumes an interrupted sweep."""
-    if not overwrite and (earlier := [p.name for p in out.glob("*.html")]):
-        raise HepafedError(
-            f"{out} already holds {earlier[0]}. Choose another --out, or pass --overwrite."
-        )
+    files.claim(out.glob("*.html"), overwrite=overwrite)
     modes = ["per-site"] if study.training.local_epochs else ["shared", "per-site"]
     settings = [_EXACT, *(Setting(e, mode) for mode in modes for e in sorted(set(epsilons)))]
     runs = [
         (setting, Consortium.of(_varied(study, setting, seed), patients, device))
         for setting, seed in itertools.product(settings, range(study.seed, study.seed + seeds))
     ]
-    out.mkdir(parents=True, exist_ok=True)
     kept = out / _UNFINISHED
     so_far = _SO_FAR.validate_json(kept.read_bytes()) if kept.exists() else {}
     cohort: Cohort = "external" if study.validation.held_out else "internal"
@@ -87,7 +83,10 @@ def sweep(
     table = _table(found, cohort)
     figure = Figure("sweep", f"Mean {cohort} AUC against ε", partial(_draw, found), _FIGURE_NOTE)
     finding = Finding("What privacy costs", [figure, table])
-    write_page(out / PAGE, f"Choosing ε for {study.name}", [finding], synthetic=study.synthetic)
+    with files.drafted(out, PAGE) as draft:
+        write_page(
+            draft / PAGE, f"Choosing ε for {study.name}", [finding], synthetic=study.synthetic
+        )
     kept.unlink()
     return table
 

@@ -10,15 +10,14 @@ from flwr.app import Context
 from pydantic import ConfigDict
 
 from hepafed_client.site.site import Site
-from hepafed_server import output
 from hepafed_server.app import Job
+from hepafed_server.headline import headline
 from hepafed_server.transport.federation import Progress
 from hepafed_shared.arrays import Frozen
 from hepafed_shared.errors import HepafedError
 from hepafed_shared.study.file import validated
 from hepafed_simulation import demo
 from hepafed_simulation.consortium import Consortium
-from hepafed_simulation.headline import headline
 from hepafed_simulation.simulate import assemble, published
 
 
@@ -42,9 +41,14 @@ def job(context: Context) -> Iterator[Job]:
         raise HepafedError("--run-config needs both study and data, or neither for the demo.")
     if not config.study:
         demo.prepare_demo(config.demo, out, overwrite=config.overwrite)
-    output.require_apart(out, [Path(p).expanduser() for p in (config.study, config.data) if p])
+    inputs = [Path(given).expanduser() for given in (config.study, config.data) if given]
     with published(
-        _consortium(config), out, config.overwrite, _show, lambda done: print(headline(done, out))
+        _consortium(config),
+        out,
+        inputs,
+        config.overwrite,
+        _show,
+        lambda done: print(headline(done, out)),
     ) as own:
         yield own
 

@@ -139,8 +139,8 @@ def test_a_worker_stays_a_reply_ahead_of_the_reader_and_its_log_arrives(forking,
         return messages.answering({0: Reply(Code.OK, bytes(2**21))}, message)
 
     own_run({})
-    with workers.started([lambda: nullcontext(answer)]) as crew, caplog.at_level(logging.WARNING):
-        replies = crew.answers(lambda _: 0, [messages.greeting(node) for node in range(2, 22)])
+    with workers.started([lambda: nullcontext(answer)]) as pool, caplog.at_level(logging.WARNING):
+        replies = pool.answers(lambda _: 0, [messages.greeting(node) for node in range(2, 22)])
         for read, _ in enumerate(replies, 1):
             time.sleep(0.01)
             assert answered.value - read <= 1

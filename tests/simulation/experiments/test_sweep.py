@@ -30,5 +30,5 @@ def test_a_sweep_resumes_plots_both_modes_and_overwrites_nothing(tmp_path, monke
     plot = (tmp_path / "figures" / "sweep.svg").read_text()
     assert "shared noise" in plot
     assert "per-site noise" in plot
-    with pytest.raises(HepafedError, match="already holds"):
+    with pytest.raises(HepafedError, match="html exists"):
         sweeping.sweep(study, sites, tmp_path, epsilons=[1], seeds=1)

@@ -6,9 +6,7 @@ from hepafed_simulation.experiments.ablation.findings import finding
 from hepafed_simulation.experiments.ablation.steps import STEPS, Ablation
 from hepafed_simulation.experiments.files import ExperimentFiles
 
-_FILES = ExperimentFiles(
-    "ablation", "an ablation", ("ablation-steps", "ablation-outcomes", "ablation-seeds")
-)
+_FILES = ExperimentFiles("ablation", ("ablation-steps", "ablation-outcomes", "ablation-seeds"))
 PAGE, claim = _FILES.page, _FILES.claim
 
 

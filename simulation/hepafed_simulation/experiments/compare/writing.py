@@ -6,9 +6,7 @@ from hepafed_simulation.experiments.compare.contest import Contest
 from hepafed_simulation.experiments.compare.findings import findings
 from hepafed_simulation.experiments.files import ExperimentFiles
 
-_FILES = ExperimentFiles(
-    "comparison", "a comparison", ("comparison-internal*", "comparison-external*")
-)
+_FILES = ExperimentFiles("comparison", ("comparison-internal*", "comparison-external*"))
 PAGE, claim = _FILES.page, _FILES.claim
 
 

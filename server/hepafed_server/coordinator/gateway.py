@@ -20,6 +20,7 @@ from hepafed_server.coordinator.folder import Coordinator
 from hepafed_server.coordinator.nodes import Node, Nodes
 from hepafed_server.coordinator.relay import Relay
 from hepafed_shared.protocol.consortium.fleet import CHECK, HOLD, VERSION_HEADER, Trouble
+from hepafed_shared.web import read_body, replaying
 
 _FLEET = "/v1/fleet/"
 _CALLS = {
@@ -29,7 +30,7 @@ _CALLS = {
 }
 
 
-class FrontDoor:
+class Gateway:
     def __init__(
         self, coordinator: Coordinator, superlink: ASGIApp, nodes: Nodes, relay: Relay
     ) -> None:
@@ -58,7 +59,8 @@ class FrontDoor:
         return Response(run.model_dump_json() if run and node.name in run.sites else "")
 
     async def _serve(self, call: str, request: Request, node: Node) -> ASGIApp:
-        body = await self._body(request, node)
+        if (body := await read_body(request, self._limit)) is None:
+            raise self._too_large(node)
         asked: Any = _CALLS[call].FromString(body)
         if hasattr(asked, "node") and asked.node.node_id != node.id:
             raise RejectedError(Trouble.NOT_ALLOWED)
@@ -82,7 +84,8 @@ class FrontDoor:
         elif call == "push-object":
             if (size := self._relay.count_upload(node.id, len(body))) is None:
                 raise RejectedError(Trouble.NOT_ALLOWED)
-            self._within_limit(size, node)
+            if size > self._limit:
+                raise self._too_large(node)
         return self._passed_on(body, node if call == "push-object" else None)
 
     async def _pull(
@@ -101,32 +104,18 @@ class FrontDoor:
             return self._relay.deliver(asked, inline=not node.stock)
         return PullMessagesResponse()
 
-    async def _body(self, request: Request, node: Node) -> bytes:
-        self._within_limit(int(request.headers.get("content-length", 0)), node)
-        chunks, size = [], 0
-        async for chunk in request.stream():
-            self._within_limit(size := size + len(chunk), node)
-            chunks.append(chunk)
-        return b"".join(chunks)
-
-    def _within_limit(self, size: int, node: Node) -> None:
-        if size > self._limit:
-            self._nodes.troubled(node, TOO_LARGE)
-            raise RejectedError(Trouble.TOO_LARGE)
+    def _too_large(self, node: Node) -> RejectedError:
+        self._nodes.troubled(node, TOO_LARGE)
+        return RejectedError(Trouble.TOO_LARGE)
 
     def _passed_on(self, body: bytes, uploader: Node | None) -> ASGIApp:
         async def passed_on(scope: Scope, receive: Receive, send: Send) -> None:
-            unread = [{"type": "http.request", "body": body}]
-
-            async def replay() -> Message:
-                return unread.pop() if unread else await receive()
-
             async def noting(message: Message) -> None:
                 if uploader and message["type"] == "http.response.start":
                     self._relay.finish_upload(uploader.id)  # Before the node can pull again.
                 await send(message)
 
-            await self._superlink(scope, replay, noting)
+            await self._superlink(scope, replaying(body, receive), noting)
 
         return passed_on
 

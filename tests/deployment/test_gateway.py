@@ -12,7 +12,7 @@ from flwr.app import Message, RecordDict
 
 from hepafed_client.daemon import connection
 from hepafed_client.daemon.connection import Connection, LinkError
-from hepafed_server.coordinator.calls import Caller
+from hepafed_server.coordinator.control import connected
 from hepafed_server.coordinator.grid import SuperLinkGrid
 from hepafed_server.coordinator.service import supervise
 from hepafed_shared.errors import HepafedError
@@ -131,11 +131,11 @@ def test_an_answer_counts_only_for_the_key_that_sent_it_and_a_lost_one_is_report
     with (
         connect(sites[0]) as asked,
         connect(sites[1]) as other,
-        closing(Caller(live.coordinator.private)) as caller,
+        connected(live.coordinator.private) as control,
     ):
         asked.activate()
         other.activate()
-        grid = SuperLinkGrid(caller)
+        grid = SuperLinkGrid(control)
         ids = grid.push_messages([messages.greeting(asked.node.node_id)])
         reply = Message(RecordDict(), reply_to=asked.pull())
         stamp(reply, "reply")
