@@ -6,7 +6,6 @@ from typing import Any
 
 from hepafed_server.programs.study import study_program
 from hepafed_server.report.findings import Finding
-from hepafed_server.report.sections.cohorts import cohorts_finding
 from hepafed_server.report.sections.methods import methods_finding
 from hepafed_server.report.sections.privacy import privacy_finding
 from hepafed_server.transport.federation import Federation, Progress
@@ -42,9 +41,9 @@ def conduct(
     study = proposal.study
     plan = plan_of(study, proposal.roles)
     federation = Federation(proposal.fingerprint, plan, link, journal, on_progress)
-    model, sizes, found = federation.run(study_program(plan, federation.announce))
+    model, found = federation.run(study_program(plan, federation.announce))
     sections = {name: extensions.load(extensions.SECTIONS, name) for name in found}
-    findings = [cohorts_finding(plan, sizes)]
+    findings: list[Finding] = []
     for name in sorted(found, key=lambda name: sections[name].position):
         findings += sections[name].write(study, proposal.roles, found[name])
     findings += [

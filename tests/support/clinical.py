@@ -8,15 +8,17 @@ from scipy.special import expit
 
 from hepafed_server.programs.training import fit
 from hepafed_server.report.findings import Table
+from hepafed_server.report.sections import patients as patients_section
 from hepafed_server.transport.federation import Federation
 from hepafed_server.transport.journal import Journal
 from hepafed_shared.analyses.analysis import Context, Trained
 from hepafed_shared.analyses.cohorts import cohort_sizes
-from hepafed_shared.analyses.patients import chapter as patients_chapter
+from hepafed_shared.analyses.patients import analysis as patients_analysis
 from hepafed_shared.analyses.planning import plan_of
 from hepafed_shared.analyses.treatment import chapter as treatment_chapter
 from hepafed_shared.analyses.treatment.program import compare
 from hepafed_shared.data.loading import from_frame
+from hepafed_shared.disclosure.gate import Gate
 from hepafed_shared.protocol.rows import Rows
 from hepafed_shared.study.clinical.scores import with_scores
 from hepafed_shared.study.schema import Study
@@ -42,7 +44,8 @@ class Run:
 
 
 def chapters(plan, context):
-    first = yield from patients_chapter.run(plan, context)
+    described = Gate.of(plan.study).publish((yield from patients_analysis.run(plan, context)))
+    first = patients_section.SECTION.write(plan.study, plan.roles, described)
     return [*first, *(yield from treatment_chapter.run(plan, context))]
 
 

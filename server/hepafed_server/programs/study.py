@@ -4,7 +4,7 @@ from typing import Any
 
 from hepafed_server.programs.training import Announce, fit
 from hepafed_shared.analyses.analysis import Context, Trained
-from hepafed_shared.analyses.cohorts import CohortSizes, cohort_sizes
+from hepafed_shared.analyses.cohorts import cohort_sizes
 from hepafed_shared.analyses.planning import analyses_of
 from hepafed_shared.disclosure.gate import Gate
 from hepafed_shared.models.risk_model import RiskModel
@@ -14,7 +14,7 @@ from hepafed_shared.protocol.program import Program, together
 
 def study_program(
     plan: Plan, announce: Announce | None = None
-) -> Program[tuple[RiskModel, CohortSizes, dict[str, Any]]]:
+) -> Program[tuple[RiskModel, dict[str, Any]]]:
     """The model, and the result of each trainer and each analysis by its name."""
     study, roles = plan.study, plan.roles
     fits = yield from together({sites: fit(plan, sites, announce) for sites in roles.training_sets})
@@ -37,4 +37,4 @@ def study_program(
         n: r if isinstance(r, list) else gate.publish(r)
         for n, r in (main.results | results).items()
     }
-    return main.model, sizes, found
+    return main.model, found

@@ -8,6 +8,7 @@ from hepafed_shared.stats.estimate import Absent, Estimate
 from hepafed_shared.study.clinical.catalogue import SCORES
 
 Shown = Estimate | Absent | int
+WITHHELD = "withheld"
 _RAISED = str.maketrans("0123456789", "⁰¹²³⁴⁵⁶⁷⁸⁹")
 
 
@@ -36,6 +37,10 @@ def with_interval(estimate: Estimate, digits: int = 3) -> str:
         return number(estimate.value, digits)
     value, low, high = (number(each, digits) for each in (estimate.value, *estimate.interval))
     return f"{value} ({low} to {high})"
+
+
+def share(count: float, total: float) -> str:
+    return f"{count:,.0f} ({count / total:.1%})" if total else "0"
 
 
 def p_value(tested: Estimate | Absent | float | None) -> str:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from hepafed_shared.arrays import Floats
-from hepafed_shared.disclosure import cells
+from hepafed_shared.disclosure.gate import Gate
 from hepafed_shared.protocol.plan import Plan
 from hepafed_shared.protocol.program import Program, together
 from hepafed_shared.protocol.query import Statistic, Sum
@@ -30,7 +30,7 @@ class Count(Statistic):
 
     def alone(self, rows: Rows) -> Floats | None:
         count = self.tally(rows)
-        return None if cells.small(rows.study.privacy.min_cell, *count) else count
+        return None if Gate.of(rows.study).small(*count) else count
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ class CohortSizes:
     """Of training, internal and, where sites are held out, external."""
 
     sums: Mapping[Cohort, Sum]
-    min_cell: int
+    gate: Gate
 
     def count(self, cohort: Cohort) -> float:
         """Confidential, and under differential privacy noised."""
@@ -47,7 +47,7 @@ class CohortSizes:
     def shown(self, cohort: Cohort) -> int | None:
         count = round(self.count(cohort))
         withheld = cohort in self.sums and self.sums[cohort].withheld
-        return None if withheld or cells.small(self.min_cell, count) else count
+        return None if withheld or self.gate.small(count) else count
 
 
 _COUNTED: dict[Cohort, float] = {"training": 0.5, "internal": 0.5, "external": 3.0}
@@ -73,4 +73,4 @@ def cohort_sizes(plan: Plan) -> Program[CohortSizes]:
             if f"{cohort} count" in plan.releases
         }
     )
-    return CohortSizes(sums, plan.study.privacy.min_cell)
+    return CohortSizes(sums, Gate.of(plan.study))

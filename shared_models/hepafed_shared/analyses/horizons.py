@@ -7,7 +7,7 @@ it must be the same one in every table, or each table would publish one half of 
 import numpy as np
 
 from hepafed_shared.arrays import Floats
-from hepafed_shared.disclosure import cells
+from hepafed_shared.disclosure.gate import Gate
 from hepafed_shared.study.columns import ColumnOutcome
 from hepafed_shared.study.schema import Study
 
@@ -29,6 +29,6 @@ def ahead_of(study: Study, outcome: str) -> list[str]:
     return names[: names.index(outcome)]
 
 
-def too_close(min_cell: int, gaps: Floats) -> bool:
+def too_close(gate: Gate, gaps: Floats) -> bool:
     """For the differences between two outcomes' counts. NaN, which a site withheld, may be few."""
-    return bool(np.isnan(gaps).any()) or cells.small(min_cell, *np.abs(gaps).ravel())
+    return bool(np.isnan(gaps).any()) or gate.small(*np.abs(gaps).ravel())

@@ -15,12 +15,13 @@ Deaths(early=Absent(reason='withheld: it would reveal a count of fewer than 5 pa
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, fields, is_dataclass, replace
 from functools import cache
-from typing import Annotated, Any, Self, TypeVar, get_args, get_type_hints
+from typing import Annotated, Any, Self, TypeVar, get_args, get_origin, get_type_hints
 
 import numpy as np
 from pydantic import BaseModel
 
 from hepafed_shared.arrays import Floats, Ints
+from hepafed_shared.stats.contrasts import Contrast
 from hepafed_shared.stats.estimate import Absent, Estimate
 from hepafed_shared.study.declarations import Declarations
 
@@ -31,7 +32,7 @@ Count = Annotated[int, "count"]
 Measure = Annotated[float, "no count"]
 """A number that is no count of patients and gives none back: a threshold, a time, a P value."""
 Measures = Annotated[Floats, "no count"]
-Label = Annotated[str, "no count"]
+Label = Annotated[str, "label"]
 """A name that may hold digits, such as a level's or a site's."""
 
 
@@ -105,7 +106,7 @@ class Gate:
         return checked
 
     def _checked(self, value: Any, marks: frozenset[object], place: str) -> Any:
-        if value is None or isinstance(value, bool | Estimate | Absent):
+        if value is None or isinstance(value, bool | Estimate | Contrast | Absent):
             return value
         if declared := _declared(kind := value.__class__):
             parts = {
@@ -118,12 +119,10 @@ class Gate:
         if isinstance(value, list | tuple):
             return kind(self._checked(own, marks, place) for own in value)
         if isinstance(value, str):
-            if "no count" in marks or not any(map(str.isdigit, value)):
+            if "label" in marks or not any(map(str.isdigit, value)):
                 return value
-        elif "count" in marks:
-            return self.count(value)
-        elif "no count" in marks:
-            return value
+        elif "bare" not in marks and marks & {"count", "no count"}:
+            return self.count(value) if "count" in marks else value
         raise TypeError(
             f"{place} could hold a count that has not passed the disclosure gate. Declare it as a "
             "Count, or as a Measure, Measures or Label if it is none."
@@ -144,6 +143,12 @@ def _declared(kind: type) -> dict[str, frozenset[object]]:
 
 
 def _marks(hint: object) -> Iterator[object]:
-    yield from (mark for mark in getattr(hint, "__metadata__", ()) if isinstance(mark, str))
-    for argument in get_args(hint):
-        yield from _marks(argument)
+    origin, arguments = get_origin(hint) or hint, get_args(hint)
+    if origin is Annotated and isinstance(arguments[1], str):
+        yield arguments[1]
+    elif origin in (int, float, np.ndarray, Any):
+        yield "bare"
+    else:
+        keyed = isinstance(origin, type) and issubclass(origin, Mapping)
+        for argument in arguments[keyed:]:
+            yield from _marks(argument)

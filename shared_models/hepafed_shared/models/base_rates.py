@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from hepafed_shared.arrays import Floats
-from hepafed_shared.disclosure import cells
+from hepafed_shared.disclosure.gate import Gate
 from hepafed_shared.errors import HepafedError
 from hepafed_shared.protocol.plan import Plan
 from hepafed_shared.protocol.program import Program
@@ -59,7 +59,7 @@ def releases(study: Study, roles: Roles) -> Iterator[Release]:
 
 def base_rates(plan: Plan, sites: Sites) -> Program[BaseRates]:
     total = yield from plan.ask("outcome counts", OutcomeCounts(), sites)
-    study, min_cell = plan.study, plan.study.privacy.min_cell
+    study, gate, min_cell = plan.study, Gate.of(plan.study), plan.study.privacy.min_cell
     events, others = np.split(total.values[1:], 2)
     for name, *counts in zip(study.predicted, events, others, strict=True):
         if not total.noise and min(counts) == 0:
@@ -71,8 +71,8 @@ def base_rates(plan: Plan, sites: Sites) -> Program[BaseRates]:
     floor = max(total.noise, 1.0)
     events, others = np.maximum(events, floor), np.maximum(others, floor)
     known = events + others
-    rounded = [cells.rounded_share(e, n, min_cell) for e, n in zip(events, known, strict=True)]
+    rounded = [gate.coarse_share(e, n, min_cell) for e, n in zip(events, known, strict=True)]
     # Every small count, of events or of the others, is raised to `min_cell`.
-    edge = np.clip([cells.rounded_share(min_cell, n, min_cell) for n in known], 0.001, 0.5)
+    edge = np.clip([gate.coarse_share(min_cell, n, min_cell) for n in known], 0.001, 0.5)
     patients = max(float(total.values[0]), 3 * total.noise, 1.0)
     return BaseRates(patients, known, events, np.clip(rounded, edge, 1 - edge), total.noise)

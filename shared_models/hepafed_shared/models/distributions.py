@@ -12,7 +12,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from hepafed_shared.arrays import Floats
-from hepafed_shared.disclosure.cells import coarse_share, small
+from hepafed_shared.disclosure.gate import Gate
 from hepafed_shared.errors import HepafedError
 from hepafed_shared.protocol.plan import Plan
 from hepafed_shared.protocol.preprocessing import (
@@ -87,7 +87,7 @@ def releases(study: Study, roles: Roles) -> Iterator[Release]:
 
 
 def fit_preprocessing(plan: Plan, sites: Sites) -> Program[Preprocessing]:
-    study, min_cell = plan.study, plan.study.privacy.min_cell
+    study, gate = plan.study, Gate.of(plan.study)
     total = yield from plan.ask("distributions", Distributions(), sites)
     ends = np.cumsum([_cells(study, variable) for variable in study.inputs.values()])
     parts = dict(zip(study.inputs, np.split(total.values, ends[:-1]), strict=True))
@@ -102,15 +102,15 @@ def fit_preprocessing(plan: Plan, sites: Sites) -> Program[Preprocessing]:
         missing = parts[name][0]
         # Noise alone must not drop a variable.
         if missing - 2 * total.noise > study.training.max_missing * patients or (
-            not total.noise and counts[name].sum() < min_cell
+            not total.noise and counts[name].sum() < gate.min_cell
         ):
             continue
-        share = coarse_share(missing, patients, min_cell)
+        share = gate.coarse_share(missing, patients)
         if isinstance(variable, Category):
-            kept[name] = _category(counts[name], share, total.noise, min_cell)
+            kept[name] = _category(counts[name], share, total.noise, gate)
         else:
             moments = parts[name][-2:] if name in exact_numbers else None
-            if not total.noise and small(min_cell, counts[name].sum() - counts[name].max()):
+            if not total.noise and gate.small(counts[name].sum() - counts[name].max()):
                 # The moments would give away the few patients who differ from all the others.
                 counts[name], moments = np.eye(len(counts[name]))[counts[name].argmax()], None
             kept[name] = _number(study, variable, counts[name], moments, share, total.noise)
@@ -122,9 +122,9 @@ def fit_preprocessing(plan: Plan, sites: Sites) -> Program[Preprocessing]:
     return Preprocessing(variables=kept, dropped=tuple(n for n in study.inputs if n not in kept))
 
 
-def _category(counts: Floats, missing: float, noise: float, min_cell: int) -> CategorySummary:
+def _category(counts: Floats, missing: float, noise: float, gate: Gate) -> CategorySummary:
     counts = np.maximum(counts, noise / 4)
-    shares = tuple(coarse_share(count, counts.sum(), min_cell) for count in counts)
+    shares = tuple(gate.coarse_share(count, counts.sum()) for count in counts)
     return CategorySummary(missing=missing, mode=int(counts.argmax()), shares=shares)
 
 

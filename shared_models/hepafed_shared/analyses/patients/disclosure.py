@@ -20,7 +20,7 @@ from hepafed_shared.analyses.patients.census import COHORTS, Census
 from hepafed_shared.analyses.patients.levels import Counts, level_names
 from hepafed_shared.analyses.patients.strata import arm_names, risk_outcome
 from hepafed_shared.arrays import Floats
-from hepafed_shared.disclosure import cells
+from hepafed_shared.disclosure.gate import Gate
 from hepafed_shared.protocol.rows import Cohort
 from hepafed_shared.study.clinical.catalogue import score_variables
 from hepafed_shared.study.columns import Category, token
@@ -46,14 +46,14 @@ class Lines:
         """From a row for each column of a table, to a row for each line."""
         return np.array([columns[..., list(line)].sum(axis=-1) for line in self.levels])
 
-    def merged(self, columns: Floats, min_cell: int) -> "Lines":
+    def merged(self, columns: Floats, gate: Gate) -> "Lines":
         table = self.sums(columns)
-        if np.isnan(table).any() or cells.small(min_cell, *table.sum(axis=0)):
+        if np.isnan(table).any() or gate.small(*table.sum(axis=0)):
             return self.collapsed()
         held = np.flatnonzero(table.any(axis=1))
         if not len(held):
             return self
-        runs = np.split(held, cells.merge(table[held], min_cell)[1:])
+        runs = np.split(held, gate.merge(table[held])[1:])
         lines = [tuple(sorted(level for i in run for level in self.levels[i])) for run in runs]
         empty = [line for i, line in enumerate(self.levels) if i not in held]
         return Lines(tuple(sorted(lines + empty)))
@@ -87,7 +87,7 @@ class Disclosure:
 
 
 def decide(study: Study, census: Census, sizes: CohortSizes) -> Disclosure:
-    min_cell, names = study.privacy.min_cell, level_names(study)
+    gate, names = Gate.of(study), level_names(study)
     narrowed = partial(_narrowed, study)
     totals = {
         name: np.array([census.total(cohort, name) for cohort in (*COHORTS, "modelled")])
@@ -108,12 +108,12 @@ def decide(study: Study, census: Census, sizes: CohortSizes) -> Disclosure:
         gaps = (totals[name][own] - totals[other][own] for other in horizons.ahead_of(study, name))
         # Less the validation's counts and this table's, the total would be one held-out site's.
         exposed = study.comparison and name in study.predicted and np.isnan(totals[name]).any()
-        if exposed or any(horizons.too_close(min_cell, gap) for gap in gaps):
+        if exposed or any(horizons.too_close(gate, gap) for gap in gaps):
             by_cohort[name] = by_cohort[name].collapsed()
     if study.comparison is None or any(sizes.shown(cohort) is None for cohort in COHORTS):
         return Disclosure(shared, cohorts, by_cohort, None, None)
 
-    few_unknown = cells.small(min_cell, census.sizes("eligible")[2].sum())
+    few_unknown = gate.small(census.sizes("eligible")[2].sum())
     for host in (0, 1) if few_unknown else (None,):
         counted = census if host is None else census.with_unknown_in(host)
         eligible, modelled = counted.of["eligible"], counted.of["modelled"]
@@ -121,7 +121,7 @@ def decide(study: Study, census: Census, sizes: CohortSizes) -> Disclosure:
             n: np.vstack([modelled[n][:, 0], eligible[n].sum(axis=1) - modelled[n][:, 0]])
             for n in names
         }
-        if not cells.small(min_cell, *next(iter(crossed.values())).sum(axis=1)):
+        if not gate.small(*next(iter(crossed.values())).sum(axis=1)):
             break
     else:
         return Disclosure(shared, cohorts, by_cohort, None, None)
@@ -130,12 +130,12 @@ def decide(study: Study, census: Census, sizes: CohortSizes) -> Disclosure:
     # The validation publishes the confusion matrices of the other two cohorts.
     outcome = risk_outcome(study)
     trained_on, everyone = census.of["training"][outcome][0], eligible[outcome][:2].sum(axis=0)
-    if min(trained_on.sum(axis=1)) < min_cell or cells.small(
-        min_cell, *counted.sizes("eligible")[:2].ravel()
+    if min(trained_on.sum(axis=1)) < gate.min_cell or gate.small(
+        *counted.sizes("eligible")[:2].ravel()
     ):
         return Disclosure(shared, cohorts, by_cohort, by_arm, None, host)
     by_group = narrowed(by_arm, {name: np.vstack(list(eligible[name][:2])) for name in names})
-    if cells.small(min_cell, *_at_least(trained_on, everyone)[:, 1:].ravel()):
+    if gate.small(*_at_least(trained_on, everyone)[:, 1:].ravel()):
         by_group[outcome] = by_group[outcome].collapsed()
     return Disclosure(shared, cohorts, by_cohort, by_arm, by_group, host)
 
@@ -179,8 +179,7 @@ def _narrowed(study: Study, layout: Layout, columns: Counts) -> Layout:
 
 
 def _merged(study: Study, layout: Layout, columns: Counts) -> Layout:
-    min_cell = study.privacy.min_cell
-    layout = {name: lines.merged(columns[name], min_cell) for name, lines in layout.items()}
+    layout = {name: lines.merged(columns[name], Gate.of(study)) for name, lines in layout.items()}
     if "baveno_vii" in layout and _baveno_discloses(study, columns):
         layout["baveno_vii"] = layout["baveno_vii"].collapsed()
     return layout
@@ -194,9 +193,7 @@ def _apart(
         name: layout[name].collapsed()
         for name in study.outcomes
         for other in horizons.ahead_of(study, name)
-        if horizons.too_close(
-            study.privacy.min_cell, told(name, np.abs(columns[name] - columns[other]))
-        )
+        if horizons.too_close(Gate.of(study), told(name, np.abs(columns[name] - columns[other])))
     }
     return layout | close
 
@@ -215,4 +212,4 @@ def _baveno_discloses(study: Study, columns: Counts) -> bool:
     present = [1 + i for i, v in enumerate(variable.levels) if token(v) in map(token, sign.present)]
     between = flags[:, 2] - classes[:, 3]
     rests = classes[:, 2] - between, bleeding[:, present].sum(axis=1) - between
-    return cells.small(study.privacy.min_cell, *between, *np.concatenate(rests))
+    return Gate.of(study).small(*between, *np.concatenate(rests))

@@ -9,13 +9,14 @@ from hepafed_shared.analyses.cohorts import CohortSizes
 from hepafed_shared.analyses.patients.census import COHORTS
 from hepafed_shared.analyses.patients.disclosure import Lines
 from hepafed_shared.arrays import Floats
-from hepafed_shared.disclosure import cells
+from hepafed_shared.disclosure.gate import Count
 from hepafed_shared.protocol.plan import Plan
 from hepafed_shared.protocol.program import Program
-from hepafed_shared.protocol.query import Statistic
+from hepafed_shared.protocol.query import Statistic, Sum
 from hepafed_shared.protocol.release import Release
-from hepafed_shared.protocol.rows import Rows
-from hepafed_shared.study.clinical.eligibility import first_failed, in_words
+from hepafed_shared.protocol.rows import Cohort, Rows
+from hepafed_shared.stats.estimate import Absent
+from hepafed_shared.study.clinical.eligibility import first_failed
 from hepafed_shared.study.proposal import Roles
 from hepafed_shared.study.schema import Study
 
@@ -38,15 +39,14 @@ class LeftOut(Statistic):
 
 @dataclass(frozen=True)
 class Flow:
-    """What may be published. None is withheld."""
-
-    screened: int | None
-    excluded: int | None
-    excluded_by: dict[str, int]
-    eligible: int | None
-    not_modelled: int | None
-    noise: float = 0.0
-    """The standard deviation of the noise in `excluded` and in `not_modelled`."""
+    screened: Count | Absent
+    excluded: Count | Absent
+    excluded_by: dict[tuple[str, ...], Count]
+    """By the first criterion failed. Criteria that exclude few patients are counted together."""
+    eligible: Count | Absent
+    not_modelled: Count | Absent
+    modelled: Count | Absent
+    cohorts: dict[Cohort, Count | Absent]
 
 
 def releases(study: Study, roles: Roles) -> Iterator[Release]:
@@ -61,28 +61,29 @@ def releases(study: Study, roles: Roles) -> Iterator[Release]:
 
 
 def trace(plan: Plan, sizes: CohortSizes) -> Program[Flow]:
-    study, min_cell = plan.study, plan.study.privacy.min_cell
-    counts: Floats = np.zeros(1)
-    noise = 0.0
+    study, gate, total = plan.study, sizes.gate, Sum(np.zeros(1), ())
     if "exclusions" in plan.releases:
         total = yield from plan.ask("exclusions", LeftOut())
-        counts, noise = total.values, total.noise
+    counts = total.values
+    withheld = Absent("withheld: too few patients for the privacy noise")
+    withheld = withheld if study.private else gate.withheld
 
-    def shown(count: float, possible: object) -> int | None:
+    def shown(count: float, possible: object) -> Count | Absent:
         if not possible:
             return 0
-        return None if cells.small(min_cell, round(count)) or count < 2 * noise else round(count)
+        return withheld if gate.small(round(count)) or count < 2 * total.noise else round(count)
 
-    def added(*parts: int | None) -> int | None:
-        return None if None in parts else sum(filter(None, parts))
+    def added(*parts: Count | Absent) -> Count | Absent:
+        known = [part for part in parts if isinstance(part, int)]
+        return sum(known) if len(known) == len(parts) else withheld
 
+    cohorts = {c: gate.withheld if (n := sizes.shown(c)) is None else n for c in COHORTS}
     not_modelled = shown(counts[0], study.training.include)
-    excluded = shown(counts[1:].sum(), study.eligibility)
-    eligible = added(not_modelled, *map(sizes.shown, COHORTS))
-    reasons = {}
-    if excluded is not None and study.eligibility and not study.private:
-        words = [in_words(study, name) for name in study.eligibility]
-        lines = Lines(tuple((i,) for i in range(len(words)))).merged(counts[None, 1:], min_cell)
+    excluded, modelled = shown(counts[1:].sum(), study.eligibility), added(*cohorts.values())
+    eligible, names, reasons = added(not_modelled, modelled), list(study.eligibility), {}
+    if excluded != withheld and names and not study.private:
+        lines = Lines(tuple((i,) for i in range(len(names)))).merged(counts[None, 1:], gate)
         for line, count in zip(lines.levels, lines.sums(counts[1:]), strict=True):
-            reasons["; or ".join(words[i] for i in line)] = round(count)
-    return Flow(added(eligible, excluded), excluded, reasons, eligible, not_modelled, noise)
+            reasons[tuple(names[i] for i in line)] = round(count)
+    screened = added(eligible, excluded)
+    return Flow(screened, excluded, reasons, eligible, not_modelled, modelled, cohorts)

@@ -10,7 +10,7 @@ import numpy as np
 
 from hepafed_shared.analyses.patients.strata import Stratified, baseline, joined, split
 from hepafed_shared.arrays import Floats
-from hepafed_shared.disclosure import cells
+from hepafed_shared.disclosure.gate import Gate
 from hepafed_shared.protocol.rows import Rows
 from hepafed_shared.study.clinical.catalogue import characteristics
 from hepafed_shared.study.columns import Category
@@ -43,8 +43,8 @@ class LevelCounts(Stratified):
         return joined(self._parts(rows))
 
     def alone(self, rows: Rows) -> Floats | None:
-        parts, min_cell = self._parts(rows), rows.study.privacy.min_cell
-        return joined(parts, [cells.small(min_cell, *part.ravel()) for part in parts])
+        parts, gate = self._parts(rows), Gate.of(rows.study)
+        return joined(parts, [gate.small(*part.ravel()) for part in parts])
 
     def read(self, study: Study, values: Floats) -> Counts:
         return split(values, _widths(study), self.shape)

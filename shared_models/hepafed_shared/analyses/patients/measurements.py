@@ -12,7 +12,7 @@ import numpy as np
 
 from hepafed_shared.analyses.patients.strata import Stratified, baseline, joined, split
 from hepafed_shared.arrays import Floats
-from hepafed_shared.disclosure import cells
+from hepafed_shared.disclosure.gate import Gate
 from hepafed_shared.protocol.rows import Rows
 from hepafed_shared.study.clinical.catalogue import characteristics
 from hepafed_shared.study.columns import Number
@@ -45,7 +45,7 @@ def _widths(study: Study) -> dict[str, int]:
 
 
 @dataclass(frozen=True)
-class Sample:
+class NumberSums:
     """One number in one group of patients. It is confidential."""
 
     variable: Number
@@ -82,12 +82,12 @@ class Sample:
         )
         return np.asarray(below + (above - below) * (ranks % 1))
 
-    def discloses(self, min_cell: int) -> bool:
+    def discloses(self, gate: Gate) -> bool:
         """Whether the mean would be that of a few patients, or count the few who stand apart."""
-        if not self.size >= max(min_cell, 2):
+        if not self.size >= max(gate.min_cell, 2):
             return True
         counts = self.histogram
-        return counts is not None and cells.small(min_cell, self.size - counts.max())
+        return counts is not None and gate.small(self.size - counts.max())
 
 
 class Measurements(Stratified):
@@ -102,11 +102,11 @@ class Measurements(Stratified):
 
     def alone(self, rows: Rows) -> Floats | None:
         """The moments only, and only of numbers that neither few patients have nor few lack."""
-        parts, min_cell = self._parts(rows), rows.study.privacy.min_cell
+        parts, gate = self._parts(rows), Gate.of(rows.study)
         sizes, withheld = np.bincount(self.stratum(rows), minlength=self.strata), []
         for part, variable in zip(parts, numbers(rows.study).values(), strict=True):
-            few = any(sums[0] and Sample(variable, sums).discloses(min_cell) for sums in part)
-            withheld.append(few or cells.small(min_cell, *(sizes - part[:, 0])))
+            few = any(sums[0] and NumberSums(variable, sums).discloses(gate) for sums in part)
+            withheld.append(few or gate.small(*(sizes - part[:, 0])))
             part[:, _MOMENTS:] = 0
         return joined(parts, withheld)
 

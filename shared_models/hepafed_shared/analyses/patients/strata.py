@@ -1,7 +1,6 @@
 """How a site divides its patients: by cohort, treatment and the model's risk group."""
 
 from typing import Literal
-from weakref import WeakKeyDictionary
 
 import numpy as np
 import pandas as pd
@@ -18,15 +17,10 @@ from hepafed_shared.study.schema import Study
 Group = Literal["all", "high_risk", "low_risk"]
 GROUPS: dict[Group, str] = {"all": "All patients", "high_risk": "High risk", "low_risk": "Low risk"}
 
-_BASELINES: WeakKeyDictionary[Rows, dict[Cohort, pd.DataFrame]] = WeakKeyDictionary()
-
 
 def baseline(rows: Rows, cohort: Cohort) -> pd.DataFrame:
     """The cohort's variables and clinical scores."""
-    tables = _BASELINES.setdefault(rows, {})
-    if cohort not in tables:
-        tables[cohort] = with_scores(rows.study, rows.of(cohort).values)
-    return tables[cohort]
+    return rows.cached((baseline, cohort), lambda: with_scores(rows.study, rows.of(cohort).values))
 
 
 def risk_outcome(study: Study) -> str:

@@ -122,7 +122,7 @@ class _Publisher:
     def _near_another_horizon(self) -> bool:
         for name in horizons.ahead_of(self.study, self.outcome):
             gaps = self.whole.totals - self.ranked.counted[View(self.study.model.kind, name)].totals
-            if horizons.too_close(self.min_cell, np.r_[gaps, gaps.sum()]):
+            if horizons.too_close(Gate(self.min_cell), np.r_[gaps, gaps.sum()]):
                 return True
         return False
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from hepafed_server.report.drawing import fitted, labelled
 from hepafed_server.report.findings import Figure
-from hepafed_shared.analyses.patients.contrasts import p_value
+from hepafed_server.report.wording import p_value
 from hepafed_shared.analyses.patients.strata import GROUPS, Group, arm_names
 from hepafed_shared.analyses.treatment.effects import Effect
 from hepafed_shared.analyses.treatment.population import terms_of

@@ -5,11 +5,8 @@ from collections.abc import Mapping
 import numpy as np
 
 from hepafed_server.report.findings import Table
-from hepafed_server.report.wording import Footnotes
-from hepafed_shared.analyses.patients import contrasts
+from hepafed_server.report.wording import WITHHELD, Footnotes, p_value, share
 from hepafed_shared.analyses.patients.census import Census
-from hepafed_shared.analyses.patients.contrasts import p_value
-from hepafed_shared.analyses.patients.description import WITHHELD, share
 from hepafed_shared.analyses.patients.disclosure import Disclosure
 from hepafed_shared.analyses.patients.strata import GROUPS, Group, arm_names
 from hepafed_shared.analyses.treatment.effects import Effect, Effects, interaction, unless
@@ -19,6 +16,7 @@ from hepafed_shared.analyses.treatment.program import Compared
 from hepafed_shared.analyses.treatment.ratios import LogRatio, Result
 from hepafed_shared.arrays import Floats
 from hepafed_shared.disclosure import cells
+from hepafed_shared.stats import contrasts
 from hepafed_shared.stats.estimate import Absent, proportion
 from hepafed_shared.study.schema import Study
 

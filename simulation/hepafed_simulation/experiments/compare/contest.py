@@ -8,7 +8,7 @@ from joblib import Parallel, cpu_count, delayed
 
 from hepafed_client.site.site import choose_device
 from hepafed_shared.arrays import Floats
-from hepafed_shared.disclosure import cells
+from hepafed_shared.disclosure.gate import Gate
 from hepafed_shared.errors import HepafedError
 from hepafed_shared.models.base_rates import base_rates
 from hepafed_shared.models.distributions import fit_preprocessing
@@ -180,6 +180,6 @@ def _ranked(
         for outcome, own in zip(study.predicted, scores(cohort).T, strict=True):
             labels = rows.of(cohort).labels[outcome].to_numpy()
             counts = (labels == 1).sum(), (labels == 0).sum()
-            shown = all(counts) and not cells.small(study.privacy.min_cell, *counts)
+            shown = all(counts) and not Gate.of(study).small(*counts)
             if shown and outcome in study.targets:
                 yield (cohort, outcome), Ranking.of(labels, own)

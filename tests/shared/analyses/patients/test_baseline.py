@@ -8,11 +8,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from hepafed_shared.analyses.patients import contrasts
-from hepafed_shared.analyses.patients.contrasts import p_value
-from hepafed_shared.analyses.patients.measurements import Measurements, Sample
+from hepafed_server.report.wording import p_value
+from hepafed_shared.analyses.patients.measurements import Measurements, NumberSums
 from hepafed_shared.data.loading import from_frame, load_sites
 from hepafed_shared.protocol.rows import Rows
+from hepafed_shared.stats import contrasts
 from hepafed_shared.study.file import load_study
 from tests.support.clinical import run, run_trial, trial_study, trial_table
 
@@ -84,7 +84,7 @@ def test_a_sample_gives_scipys_figures(seed, size):
     for offset in (0, 1):
         table, query = trial_table(seed + offset, size), Measurements(cohort="eligible")
         sums = query.read(study, query.tally(Rows(study, from_frame(study, table))))
-        samples.append({n: Sample(study.columns[n], own[0, 0]) for n, own in sums.items()})
+        samples.append({n: NumberSums(study.columns[n], own[0, 0]) for n, own in sums.items()})
         columns.append(table)
     for name, sample in samples[0].items():
         values = columns[0][name].dropna()

@@ -12,7 +12,7 @@ from hepafed_shared.analyses.patients.disclosure import Lines
 from hepafed_shared.analyses.patients.levels import LevelCounts, level_names
 from hepafed_shared.analyses.patients.measurements import Measurements
 from hepafed_shared.data.loading import from_frame
-from hepafed_shared.disclosure.cells import small
+from hepafed_shared.disclosure.gate import Gate
 from hepafed_shared.protocol.rows import Rows
 from hepafed_shared.study.schema import Study
 from hepafed_simulation.cohorts.avb.cohort import draw, preset
@@ -20,6 +20,7 @@ from tests.support.clinical import run, run_trial, sites_of, trial_study, trial_
 from tests.support.direct import run_study
 from tests.support.disclosure import Reader
 
+GATE = Gate(5)
 COHORTS = ("training", "internal", "external")
 SEEDS = int(os.environ.get("HEPAFED_DISCLOSURE_SEEDS", "12"))
 
@@ -80,11 +81,11 @@ def read_validation(reader):
     for cohort in COHORTS[1:]:
         unknown, no, yes = ((atoms.cohort == cohort) & (atoms.level == i) for i in range(3))
         cells = [own & (atoms.high == high) for own in (no, yes) for high in (True, False)]
-        if not small(5, reader.count(no), reader.count(yes)):
+        if not GATE.small(reader.count(no), reader.count(yes)):
             reader.reads(yes)
-            if not small(5, reader.count(unknown)):
+            if not GATE.small(reader.count(unknown)):
                 reader.reads(no)
-            if not small(5, *map(reader.count, [*cells, cells[1] | unknown])):
+            if not GATE.small(*map(reader.count, [*cells, cells[1] | unknown])):
                 for cell in cells[:1] + cells[2:]:  # The true negatives follow, if anything.
                     reader.reads(cell)
 
@@ -171,7 +172,7 @@ def test_the_search_subtracts_between_tables():
 
 def test_a_rare_level_joins_its_neighbour_in_every_column():
     columns = np.array([[2.0, 30, 0, 12, 9], [0, 25, 0, 8, 1]])
-    lines = Lines(tuple((level,) for level in range(5))).merged(columns, 5)
+    lines = Lines(tuple((level,) for level in range(5))).merged(columns, GATE)
     assert lines.levels == ((0, 1), (2,), (3, 4))
 
 
@@ -181,12 +182,12 @@ def test_a_site_that_answers_alone_sends_no_small_count(size):
     rows = Rows(study, from_frame(study, trial_table(size, size)), held_out=True)
     query = LevelCounts(cohort="external")
     counts = query.read(study, query.alone(rows))
-    assert not small(5, *np.concatenate(list(counts.values()), axis=None))
+    assert not GATE.small(*np.concatenate(list(counts.values()), axis=None))
     assert np.isnan(counts["age"]).all() == (size < 5)
     query = Measurements(cohort="external")
     for sums in query.read(study, query.alone(rows)).values():
         recorded, _, _, *histogram = sums.ravel()
-        assert not small(5, recorded, size - recorded) and not np.nansum(histogram)
+        assert not GATE.small(recorded, size - recorded) and not np.nansum(histogram)
 
 
 def test_baveno_less_child_pugh_c_is_no_small_count():
@@ -200,7 +201,7 @@ def test_baveno_less_child_pugh_c_is_no_small_count():
     internal = done.pooled[done.pooled.cohort == "internal"]
     rows = {row[0].partition(":")[0]: row for row in done.table("baseline-by-cohort").rows}
     high, class_c = (internal.baveno_vii == 1).sum(), (internal.child_pugh_class == 2).sum()
-    assert high >= 5 and small(5, high - class_c)
+    assert high >= 5 and GATE.small(high - class_c)
     assert rows["Baveno VII"][3] == "withheld"
 
 
@@ -239,7 +240,7 @@ def test_curves_keep_clear_of_a_second_horizon():
     done = run_trial(table, outcomes=outcomes, adjust_for=())
     steps = effects_drawn(done)["all"].panel.curves[0].times
     assert len(steps) > 5 and step not in steps
-    assert not small(5, *(abs((deaths <= t).sum() - (deaths <= horizon).sum()) for t in steps))
+    assert not GATE.small(*(abs((deaths <= t).sum() - (deaths <= horizon).sum()) for t in steps))
 
 
 def with_deaths_after_the_horizon(table, count):
@@ -267,7 +268,7 @@ def test_all_patients_less_one_risk_group_give_no_small_count():
     done = run_trial(table, adjust_for=())
     rows = done.pooled[(done.pooled.death_event == 1) & (done.pooled.death_time <= 500)]
     events = pd.crosstab(rows.high, rows.arm)
-    assert events.loc[True].min() >= 5 and small(5, *events.loc[False])
+    assert events.loc[True].min() >= 5 and GATE.small(*events.loc[False])
     found = done.results("comparison")["death"]
     assert [bool(own["hazard_ratio"]) for own in found.values()] == [True, False, False]
 

@@ -1,17 +1,18 @@
 """Draws the flow of patients."""
 
-from collections.abc import Sequence
 from functools import partial
 from typing import TYPE_CHECKING
 
 from hepafed_server.report.drawing import fitted
 from hepafed_server.report.findings import Figure
-from hepafed_shared.analyses.cohorts import CohortSizes
-from hepafed_shared.analyses.patients.census import COHORTS
+from hepafed_shared.analyses.patients.analysis import Description
 from hepafed_shared.analyses.patients.flow import Flow
-from hepafed_shared.protocol.plan import Plan
 from hepafed_shared.protocol.rows import sites_of
+from hepafed_shared.stats.estimate import Absent
+from hepafed_shared.study.clinical.eligibility import in_words
 from hepafed_shared.study.columns import either
+from hepafed_shared.study.proposal import Roles
+from hepafed_shared.study.schema import Study
 
 if TYPE_CHECKING:
     import matplotlib.figure
@@ -27,35 +28,41 @@ _USES = {
 }
 
 
-def flow_figure(plan: Plan, flow: Flow, sizes: CohortSizes, arms: Sequence[str]) -> Figure:
-    """`arms` has a line for each arm of the treatment comparison, if there is one."""
-    study = plan.study
+def exclusions(study: Study, flow: Flow) -> dict[str, int]:
+    by = flow.excluded_by.items()
+    return {"; or ".join(in_words(study, name) for name in names): count for names, count in by}
 
-    def n(count: int | None) -> str:
-        return "n withheld" if count is None else f"n {'≈' if study.private else '='} {count:,}"
 
-    sites = f"at {len(plan.roles.everyone)} sites"
+def flow_figure(study: Study, roles: Roles, found: Description) -> Figure:
+    def n(count: int | Absent) -> str:
+        sign = "≈" if study.private else "="
+        return "n withheld" if isinstance(count, Absent) else f"n {sign} {count:,}"
+
+    flow, sites = found.flow, f"at {len(roles.everyone)} sites"
     # The main line, each box with those that branch off to the right on the way to the next.
     steps: list[tuple[str, list[str]]] = []
     if study.eligibility:
-        reasons = [fitted(f"{why}: {count:,}", 56, 40) for why, count in flow.excluded_by.items()]
+        reasons = [
+            fitted(f"{why}: {count:,}", 56, 40) for why, count in exclusions(study, flow).items()
+        ]
         excluded = "\n".join([f"Excluded, {n(flow.excluded)}", *reasons])
         steps.append((f"Screened {sites}\n{n(flow.screened)}", [excluded]))
     eligible = f"{'Eligible' if steps else f'Patients {sites}'}\n{n(flow.eligible)}"
-    beside = (
-        ["\n".join(["All also enter the treatment comparison", *arms])] if study.comparison else []
-    )
+    arms = ["All also enter the treatment comparison"]
+    if compared := found.by_treatment:
+        names = [*(own.title for own in compared.table.columns[:2]), "Treatment unknown, left out"]
+        sizes = zip(names, compared.arms, strict=False)
+        arms += [f"   {fitted(name, 40, 1)}: {size:,}" for name, size in sizes if size]
+    beside = ["\n".join(arms)] if study.comparison else []
     steps.append((eligible, beside))
     if include := study.training.include:
         chosen = fitted(f"{include.column}: {either(include.values)}", 36)
-        parts = [sizes.shown(cohort) for cohort in COHORTS]
-        modelled = None if None in parts else sum(filter(None, parts))
         beside.append(f"Not used to build or validate the model, {n(flow.not_modelled)}")
-        steps.append((f"{chosen}\n{n(modelled)}", []))
+        steps.append((f"{chosen}\n{n(flow.modelled)}", []))
     leaves = [
-        f"{_USES[cohort]}\n{count} site{'s' * (count > 1)}, {n(sizes.shown(cohort))}"
-        for cohort in COHORTS
-        if (count := len(sites_of(plan.roles, cohort)))
+        f"{_USES[cohort]}\n{count} site{'s' * (count > 1)}, {n(size)}"
+        for cohort, size in flow.cohorts.items()
+        if (count := len(sites_of(roles, cohort)))
     ]
     height = (
         sum(_lines(main) + sum(_lines(s) + 0.6 for s in sides) + _GAP for main, sides in steps)

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import stats
 
-from hepafed_shared.analyses.patients.measurements import Sample
 from hepafed_shared.arrays import Floats
 
 
@@ -18,15 +17,13 @@ class Contrast:
     p: float | None = None
 
 
-def of_means(first: Sample, second: Sample) -> Contrast:
-    """Welch's t test."""
-    spread = math.sqrt((first.sd**2 + second.sd**2) / 2)
+def of_means(first: tuple[float, ...], second: tuple[float, ...]) -> Contrast:
+    """Welch's t test, from each group's mean, standard deviation and size."""
+    spread = math.sqrt((first[1] ** 2 + second[1] ** 2) / 2)
     if not spread:
         return Contrast()
-    test = stats.ttest_ind_from_stats(
-        first.mean, first.sd, first.size, second.mean, second.sd, second.size, equal_var=False
-    )
-    return Contrast(abs(second.mean - first.mean) / spread, float(test.pvalue))
+    test = stats.ttest_ind_from_stats(*first, *second, equal_var=False)
+    return Contrast(abs(second[0] - first[0]) / spread, float(test.pvalue))
 
 
 def of_ranks(first: Floats, second: Floats) -> Contrast:
@@ -56,7 +53,3 @@ def of_counts(table: Floats) -> Contrast:
         return Contrast(None, float(test.pvalue))
     distance = (second - first) @ np.linalg.solve(covariance, second - first)
     return Contrast(math.sqrt(distance), float(test.pvalue))
-
-
-def p_value(p: float) -> str:
-    return "< 0.001" if p < 0.001 else f"{p:.3f}" if p < 0.1 else f"{p:.2f}"
