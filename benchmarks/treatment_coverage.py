@@ -37,7 +37,7 @@ for seed in range(1, arguments.seeds + 1):
     for outcome, estimates in found.items():
         own = run_plain(intervals.choose(plan, model, outcome), sites).of_complete_rows["all"]
         effect = run_plain(cox.regress(plan, outcome, Population(), own, spread), sites).treatment
-        estimates.append((effect.log_ratio, effect.error))
+        estimates.append((effect.value, effect.error))
     if seed % 50 and seed < arguments.seeds:
         continue
     for outcome, planted in LOG_HAZARD_RATIOS.items():

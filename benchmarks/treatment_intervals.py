@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from statsmodels.duration.hazard_regression import PHReg
 
+from hepafed_shared.stats.estimate import Estimate
 from tests.support.clinical import estimates, run_trial, trial_table
 
 moved = []
@@ -20,9 +21,9 @@ for seed in range(int(sys.argv[1]) if sys.argv[1:] else 40):
     groups = {"all": rows, "high_risk": rows[rows.high], "low_risk": rows[~rows.high]}
     for group, own in groups.items():
         found = done.found.groups[group].regressions["death"].treatment
-        if not isinstance(found, str):
+        if isinstance(found, Estimate):
             exact = PHReg(own.death_time.clip(0, 500), own[["age", "arm"]], own.event, ties="efron")
-            moved.append((own.event.sum(), abs(found.log_ratio - exact.fit().params[-1])))
+            moved.append((own.event.sum(), abs(found.value - exact.fit().params[-1])))
 events, distance = np.transpose(moved)
 by_events = pd.Series(distance).groupby(pd.cut(events, [0, 50, 100, 200, np.inf]), observed=True)
 print(by_events.agg(["size", "median", "max"]).round(3))

@@ -9,13 +9,14 @@ from scipy.special import expit
 from hepafed_server.programs.training import fit
 from hepafed_server.report.findings import Table
 from hepafed_server.report.sections import patients as patients_section
+from hepafed_server.report.sections.treatment import section as treatment_section
 from hepafed_server.transport.federation import Federation
 from hepafed_server.transport.journal import Journal
 from hepafed_shared.analyses.analysis import Context, Trained
 from hepafed_shared.analyses.cohorts import cohort_sizes
 from hepafed_shared.analyses.patients import analysis as patients_analysis
 from hepafed_shared.analyses.planning import plan_of
-from hepafed_shared.analyses.treatment import chapter as treatment_chapter
+from hepafed_shared.analyses.treatment import analysis as treatment
 from hepafed_shared.analyses.treatment.program import compare
 from hepafed_shared.data.loading import from_frame
 from hepafed_shared.disclosure.gate import Gate
@@ -46,7 +47,10 @@ class Run:
 def chapters(plan, context):
     described = Gate.of(plan.study).publish((yield from patients_analysis.run(plan, context)))
     first = patients_section.SECTION.write(plan.study, plan.roles, described)
-    return [*first, *(yield from treatment_chapter.run(plan, context))]
+    if not plan.study.comparison:
+        return first
+    compared = Gate.of(plan.study).publish((yield from treatment.run(plan, context)))
+    return [*first, *treatment_section.write(plan.study, plan.roles, compared)]
 
 
 def estimates(plan, context):

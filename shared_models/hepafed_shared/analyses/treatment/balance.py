@@ -7,7 +7,12 @@ import numpy as np
 from pydantic import Field
 from scipy.special import expit
 
-from hepafed_shared.analyses.treatment.population import Population, Scaling, covariates, terms_of
+from hepafed_shared.analyses.treatment.population import (
+    Population,
+    Scaling,
+    covariates,
+    terms_of,
+)
 from hepafed_shared.arrays import Array, Floats, Frozen
 from hepafed_shared.protocol.plan import Plan
 from hepafed_shared.protocol.program import Program
@@ -67,8 +72,8 @@ class Spread:
     """By arm, power and column."""
 
     @property
-    def patients(self) -> tuple[float, float]:
-        return float(self.sums[0, 0, 0]), float(self.sums[1, 0, 0])
+    def patients(self) -> Floats:
+        return self.sums[:, 0, 0]
 
     @property
     def scaling(self) -> Scaling:

@@ -12,19 +12,20 @@ from dataclasses import dataclass
 import numpy as np
 
 from hepafed_shared.analyses.patients.strata import Group
+from hepafed_shared.analyses.treatment.horizon_counts import HorizonCount, at_level, obstacle
 from hepafed_shared.analyses.treatment.intervals import round_step
-from hepafed_shared.analyses.treatment.landmarks import Landmark, at_level, obstacle
 from hepafed_shared.analyses.treatment.life_table import LifeTable
 from hepafed_shared.arrays import Floats
-from hepafed_shared.disclosure import cells
+from hepafed_shared.disclosure.gate import Count, Gate, Measures
+from hepafed_shared.stats.estimate import Absent
 
 
 @dataclass(frozen=True)
 class Curve:
     """One arm's cumulative incidence, rounded to no less than one patient."""
 
-    times: Floats
-    incidence: Floats
+    times: Measures
+    incidence: Measures
     """The estimate, then the ends of its 95% interval."""
 
 
@@ -32,20 +33,20 @@ class Curve:
 class Panel:
     """For the reference and the treated. None is withheld."""
 
-    events: tuple[int, int] | None = None
+    events: tuple[Count, Count] | None = None
     curves: tuple[Curve | None, Curve | None] = (None, None)
-    at_risk: dict[float, tuple[int | None, int | None]] | None = None
-    obstacle: str | None = None
+    at_risk: dict[float, tuple[Count | None, Count | None]] | None = None
+    obstacle: Absent | None = None
     """Why the events are withheld, and with them every estimate that would give them back."""
 
 
 def panels(
     table: LifeTable,
     marks: Floats,
-    landmarks: Sequence[Landmark],
+    horizons: Sequence[HorizonCount],
     sized: tuple[bool, bool],
     host: int | None,
-    min_cell: int,
+    gate: Gate,
 ) -> dict[Group, Panel]:
     """`sized` says whether the tables show the arms' sizes, overall and within the risk groups.
     They show the `host` arm's only together with the few patients of no known arm."""
@@ -60,29 +61,29 @@ def panels(
     for by_group, groups in levels.items():
         # Events and censored patients up to each mark, and in the end.
         upto, total = (at_level(x, by_group) for x in (passed, table.in_the_end))
-        why = why or obstacle(table.in_the_end, landmarks, by_group, min_cell)
+        why = why or obstacle(table.in_the_end, horizons, by_group, gate)
         # Where the tables withhold the count at a horizon, no other count may stand in for it.
         shown, secret = (
-            [at_level(m.counts, by_group) for m in landmarks if m.events_shown[by_group] == told]
+            [at_level(m.counts, by_group) for m in horizons if m.events_shown[by_group] == told]
             for told in (True, False)
         )
         for arm in range(2):
             steps[arm] = [
                 step
                 for step in steps[arm]
-                if all(_clear_of(upto[0, arm, :, step], own[0, arm], min_cell) for own in secret)
+                if all(_clear_of(upto[0, arm, :, step], own[0, arm], gate) for own in secret)
             ]
-            few = cells.small(min_cell, *total[0, arm])
+            few = gate.small(*total[0, arm])
             fixed = [own[0, arm] for own in (total, *shown)]
-            steps[arm] = [] if few else _kept(upto[0, arm], steps[arm], fixed, min_cell)
-        exact = not secret and all(landmark.censored_shown[by_group] for landmark in landmarks)
-        exact = exact and _obey(min_cell, total, [0 * total, *shown])
-        ticks = _kept(upto, ticks, [*shown, total], min_cell) if exact else []
+            steps[arm] = [] if few else _kept(upto[0, arm], steps[arm], fixed, gate)
+        exact = not secret and all(horizon.censored_shown[by_group] for horizon in horizons)
+        exact = exact and _obey(gate, total, [0 * total, *shown])
+        ticks = _kept(upto, ticks, [*shown, total], gate) if exact else []
         for index, group in enumerate(groups):
             patients, survival = total.sum(axis=0)[:, index], table.arms(group).kaplan_meier()
             left = patients[:, None] - upto.sum(axis=0)[:, index]
             curves = [
-                _curve(marks[own], survival[:, places[own], arm], patients[arm], min_cell)
+                _curve(marks[own], survival[:, places[own], arm], patients[arm], gate)
                 for arm, own in enumerate(steps)
             ]
             at_risk = {0.0: patients} | {float(marks[i]): left[:, i] for i in sorted(ticks)}
@@ -95,26 +96,28 @@ def panels(
     return found
 
 
-def _obey(min_cell: int, counts: Floats, others: Iterable[Floats]) -> bool:
-    return not any(cells.small(min_cell, *np.abs(counts - other).ravel()) for other in others)
+def _obey(gate: Gate, counts: Floats, others: Iterable[Floats]) -> bool:
+    return not any(gate.small(*np.abs(counts - other).ravel()) for other in others)
 
 
-def _clear_of(events: Floats, at_horizon: Floats, min_cell: int) -> bool:
+def _clear_of(events: Floats, at_horizon: Floats, gate: Gate) -> bool:
     """Whether a time is `min_cell` events before the horizon, or in every group as many after."""
-    return bool((at_horizon - events).sum() >= min_cell or (events - at_horizon).min() >= min_cell)
+    return bool(
+        (at_horizon - events).sum() >= gate.min_cell or (events - at_horizon).min() >= gate.min_cell
+    )
 
 
-def _kept(upto: Floats, candidates: list[int], fixed: list[Floats], min_cell: int) -> list[int]:
+def _kept(upto: Floats, candidates: list[int], fixed: list[Floats], gate: Gate) -> list[int]:
     kept, counts = [], [0 * fixed[0], *fixed]
     for candidate in candidates:
-        if _obey(min_cell, upto[..., candidate], counts):
+        if _obey(gate, upto[..., candidate], counts):
             kept.append(candidate)
             counts.append(upto[..., candidate])
     return kept
 
 
-def _curve(times: Floats, survival: Floats, patients: float, min_cell: int) -> Curve | None:
-    if patients < min_cell or len(np.unique(survival[0][survival[0] < 1])) < 2:
+def _curve(times: Floats, survival: Floats, patients: float, gate: Gate) -> Curve | None:
+    if patients < gate.min_cell or len(np.unique(survival[0][survival[0] < 1])) < 2:
         return None
     grain = round_step(1 / patients)
     incidence = np.round((1 - survival[[0, 2, 1]]) / grain) * grain

@@ -19,7 +19,7 @@ from hepafed_shared.analyses.treatment.population import (
     horizon_of,
 )
 from hepafed_shared.arrays import Array, Bools, Floats, Frozen, Ints
-from hepafed_shared.disclosure import cells
+from hepafed_shared.disclosure.gate import Gate
 from hepafed_shared.models.risk_model import RiskModel
 from hepafed_shared.protocol.plan import Plan
 from hepafed_shared.protocol.program import Program
@@ -66,7 +66,7 @@ def _from_the_end(events: Floats, fewest: int) -> Ints:
     held = np.flatnonzero(events)
     if not len(held):
         return np.array([0])
-    later = cells.merge(events[held][::-1], fewest)[:0:-1]
+    later = Gate(fewest).merge(events[held][::-1])[:0:-1]
     return np.concatenate([[0], held[len(held) - later - 1] + 1])
 
 
@@ -125,7 +125,7 @@ def choose(plan: Plan, model: RiskModel, outcome: str) -> Program[Timeline]:
 
     high, low, rest = fine.values.reshape(3, -1)
     by_mark = np.add.reduceat(high + low + rest, np.arange(0, len(cuts), _CELLS_A_MARK))
-    starts = cells.merge(by_mark, min_cell) * _CELLS_A_MARK
+    starts = Gate.of(study).merge(by_mark) * _CELLS_A_MARK
     complete: dict[Group, Floats] = {"all": high + low, "high_risk": high, "low_risk": low}
     return Timeline(
         np.r_[cuts[starts[1:] - 1], span],

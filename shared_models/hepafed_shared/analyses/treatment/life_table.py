@@ -8,9 +8,9 @@ import numpy as np
 from hepafed_shared.analyses.patients.strata import Group, Stratified
 from hepafed_shared.analyses.treatment.intervals import Intervals
 from hepafed_shared.analyses.treatment.population import follow_up
-from hepafed_shared.analyses.treatment.two_arms import TwoArms
 from hepafed_shared.arrays import Floats
 from hepafed_shared.protocol.rows import Rows
+from hepafed_shared.stats.survival import TwoArms
 from hepafed_shared.study.schema import Study
 
 RISKS: dict[Group, slice] = {"all": slice(0, 2), "high_risk": slice(0, 1), "low_risk": slice(1, 2)}
@@ -35,10 +35,10 @@ class LifeTable:
         """Events and censored patients, by arm and risk group."""
         return np.stack([self.events.sum(-1), self.lost.sum(-1)])
 
-    def totals(self, group: Group) -> tuple[tuple[float, float], tuple[float, float]]:
+    def totals(self, group: Group) -> tuple[Floats, Floats]:
         """Each arm's patients, and each arm's events."""
-        events, lost = (x[:, RISKS[group]].sum(axis=(1, 2)) for x in (self.events, self.lost))
-        return (events[0] + lost[0], events[1] + lost[1]), (events[0], events[1])
+        events, lost = self.in_the_end[..., RISKS[group]].sum(axis=-1)
+        return events + lost, events
 
 
 class LifeCounts(Stratified):

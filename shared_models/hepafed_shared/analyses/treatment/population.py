@@ -1,20 +1,21 @@
 """The patients who are compared, their follow-up and their covariates."""
 
 from dataclasses import dataclass
-from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from hepafed_shared.analyses.patients.strata import Group, baseline, high_risk
 from hepafed_shared.arrays import Array, Bools, Floats, Frozen
+from hepafed_shared.disclosure.gate import Gate
 from hepafed_shared.models.risk_model import RiskModel
 from hepafed_shared.protocol.rows import Rows
+from hepafed_shared.stats.estimate import Absent
 from hepafed_shared.study.clinical.catalogue import characteristics
 from hepafed_shared.study.clinical_sections import Comparison
 from hepafed_shared.study.columns import Number
 from hepafed_shared.study.schema import Study
 
-_COVARIATES: WeakKeyDictionary[Rows, Floats] = WeakKeyDictionary()
+NO_EVENTS = Absent.because("there are no events")
 
 
 def comparison_of(study: Study) -> Comparison:
@@ -69,15 +70,17 @@ def terms_of(study: Study) -> list[Term]:
 
 def covariates(rows: Rows) -> Floats:
     """For each eligible patient, each term from 0 to 1 and then the treatment. NaN is missing."""
-    if rows not in _COVARIATES:
+
+    def compute() -> Floats:
         table, columns = baseline(rows, "eligible"), []
         for term in terms_of(rows.study):
             column = table[term.variable].to_numpy()
             if term.level is not None:
                 column = np.where(np.isnan(column), np.nan, column == term.level)
             columns.append(np.clip((column - term.low) / term.width, 0, 1))
-        _COVARIATES[rows] = np.column_stack([*columns, rows.of("eligible").treated])
-    return _COVARIATES[rows]
+        return np.column_stack([*columns, rows.of("eligible").treated])
+
+    return rows.cached(covariates, compute)
 
 
 def follow_up(rows: Rows, outcome: str) -> tuple[Floats, Bools]:
@@ -89,6 +92,19 @@ def follow_up(rows: Rows, outcome: str) -> tuple[Floats, Bools]:
     time, event = patients.times[outcome].to_numpy(), patients.events[outcome].to_numpy()
     time = np.where(np.isnan(time + event), -1, time)
     return np.minimum(time, end), (event == 1) & (time >= 0) & (time <= end)
+
+
+def incomparable(gate: Gate, patients: Floats, events: Floats) -> Absent | None:
+    """Why two arms cannot be compared. A standard error would give back a few events."""
+    if gate.small(*patients, *events):
+        return gate.withheld
+    if not any(patients):
+        return Absent.because("there are no such patients")
+    if not all(patients):
+        return Absent.because("all patients had the same treatment")
+    if not all(events):
+        return Absent.because("separation, as one arm has no events") if any(events) else NO_EVENTS
+    return None
 
 
 class Population(Frozen):

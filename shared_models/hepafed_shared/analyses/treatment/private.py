@@ -9,19 +9,22 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from hepafed_shared.analyses.treatment.population import follow_up, horizon_of
+from hepafed_shared.analyses.treatment.population import (
+    follow_up,
+    horizon_of,
+)
 from hepafed_shared.analyses.treatment.program import timed_outcomes
-from hepafed_shared.analyses.treatment.ratios import LogRatio, Result
 from hepafed_shared.arrays import Floats
 from hepafed_shared.protocol.plan import Plan
 from hepafed_shared.protocol.program import Program
 from hepafed_shared.protocol.query import Statistic
 from hepafed_shared.protocol.release import Release
 from hepafed_shared.protocol.rows import Rows
+from hepafed_shared.stats.estimate import Absent, Estimate
 from hepafed_shared.study.proposal import Roles
 from hepafed_shared.study.schema import Study
 
-LEFT_OUT = "not estimable: left out, as the privacy budget cannot support it"
+LEFT_OUT = Absent.because("left out, as the privacy budget cannot support it")
 _TIME_WEIGHT = 0.4
 """Time at risk is the larger sum, so it needs less of the sensitivity than the events do."""
 
@@ -55,10 +58,10 @@ def releases(study: Study, roles: Roles) -> Iterator[Release]:
     )
 
 
-def rate_ratio(plan: Plan, outcome: str) -> Program[Result]:
+def rate_ratio(plan: Plan, outcome: str) -> Program[Estimate | Absent]:
     total = yield from plan.ask("event rates", EventRates(outcome=outcome))
     events, time = total.values.reshape(2, 2)
     if total.values.min() < 3 * total.noise or events.min() < plan.study.privacy.min_cell:
-        return "not estimable: too few events for the privacy noise"
+        return Absent.because("too few events for the privacy noise")
     variance = (1 / events).sum() + ((total.noise / total.values) ** 2).sum()
-    return LogRatio(float(np.diff(np.log(events / time))[0]), math.sqrt(variance))
+    return Estimate.tested(float(np.diff(np.log(events / time))[0]), variance)

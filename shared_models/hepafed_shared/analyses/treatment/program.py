@@ -4,24 +4,32 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from hepafed_shared.analyses.patients.strata import GROUPS, Group
-from hepafed_shared.analyses.treatment import balance, cox, intervals, propensity, ratios
+from hepafed_shared.analyses.treatment import balance, cox, intervals, propensity
 from hepafed_shared.analyses.treatment.balance import Spread, Weighting
 from hepafed_shared.analyses.treatment.cox import Regression
 from hepafed_shared.analyses.treatment.intervals import Timeline
 from hepafed_shared.analyses.treatment.life_table import LifeCounts, LifeTable
-from hepafed_shared.analyses.treatment.newton import MOST_STEPS
-from hepafed_shared.analyses.treatment.population import Population, comparison_of, terms_of
-from hepafed_shared.analyses.treatment.ratios import Result
-from hepafed_shared.disclosure import cells
+from hepafed_shared.analyses.treatment.population import (
+    NO_EVENTS,
+    Population,
+    comparison_of,
+    incomparable,
+    terms_of,
+)
+from hepafed_shared.disclosure.gate import Gate
 from hepafed_shared.models.risk_model import RiskModel
 from hepafed_shared.protocol.plan import Plan
 from hepafed_shared.protocol.program import Program, both, together
 from hepafed_shared.protocol.release import Release
+from hepafed_shared.stats.estimate import Absent, Estimate
+from hepafed_shared.stats.newton import (
+    MOST_STEPS,
+)
 from hepafed_shared.study.columns import ColumnOutcome
 from hepafed_shared.study.proposal import Roles
 from hepafed_shared.study.schema import Study
 
-UNADJUSTED = "not estimable: comparison.adjust_for is empty"
+UNADJUSTED = Absent.because("comparison.adjust_for is empty")
 
 
 @dataclass(frozen=True)
@@ -31,7 +39,7 @@ class Adjusted:
     spread: Spread | None
     weighted: Spread | None
     regressions: dict[str, Regression]
-    weighted_ratios: dict[str, Result]
+    weighted_ratios: dict[str, Estimate | Absent]
 
 
 @dataclass(frozen=True)
@@ -112,17 +120,17 @@ def _life_table(
 def _adjust(
     plan: Plan, model: RiskModel, group: Group, timelines: dict[str, Timeline]
 ) -> Program[Adjusted]:
-    min_cell, terms = plan.study.privacy.min_cell, len(terms_of(plan.study))
+    gate, terms = Gate.of(plan.study), len(terms_of(plan.study))
     population = Population(group=group, model=None if group == "all" else model)
     spread = (yield from balance.measure(plan, population)) if terms and timelines else None
-    fault = ratios.obstacle(min_cell, spread.patients, spread.patients) if spread else UNADJUSTED
+    fault = incomparable(gate, spread.patients, spread.patients) if spread else UNADJUSTED
     if spread and not any(spread.patients):
-        fault = "not estimable: no such patient has all of the covariates"
+        fault = Absent.because("no such patient has all of the covariates")
     faults = {}
     for outcome, timeline in timelines.items():
         events = timeline.complete_events[group]
-        if fault or events < min_cell:
-            faults[outcome] = fault or (cells.reason(min_cell) if events else ratios.NO_EVENTS)
+        if fault or events < gate.min_cell:
+            faults[outcome] = fault or (gate.withheld if events else NO_EVENTS)
     regressions = {o: Regression.absent(why, terms) for o, why in faults.items()}
     if fault or not spread:
         return Adjusted(spread, None, regressions, dict(faults))
@@ -137,7 +145,7 @@ def _adjust(
 
 def _weigh(
     plan: Plan, population: Population, spread: Spread, usable: dict[str, intervals.Intervals]
-) -> Program[tuple[Spread | None, dict[str, Result]]]:
+) -> Program[tuple[Spread | None, dict[str, Estimate | Absent]]]:
     weighting = yield from propensity.fit_weighting(plan, population, spread)
     if not isinstance(weighting, Weighting):
         return None, dict.fromkeys(usable, weighting)

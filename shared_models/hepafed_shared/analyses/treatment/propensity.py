@@ -3,9 +3,7 @@
 import math
 
 import numpy as np
-from scipy.special import expit, log_expit
 
-from hepafed_shared.analyses.treatment import ratios
 from hepafed_shared.analyses.treatment.balance import (
     HEAVIEST,
     Spread,
@@ -13,18 +11,31 @@ from hepafed_shared.analyses.treatment.balance import (
     propensity_design,
 )
 from hepafed_shared.analyses.treatment.intervals import Intervals
-from hepafed_shared.analyses.treatment.newton import Likelihood, Search
-from hepafed_shared.analyses.treatment.population import Population, Scaling, covariates, follow_up
-from hepafed_shared.analyses.treatment.ratios import Result
-from hepafed_shared.analyses.treatment.two_arms import TwoArms
+from hepafed_shared.analyses.treatment.population import (
+    Population,
+    Scaling,
+    covariates,
+    follow_up,
+    incomparable,
+)
 from hepafed_shared.arrays import Array, Floats
+from hepafed_shared.disclosure.gate import Gate
 from hepafed_shared.protocol.plan import Plan
 from hepafed_shared.protocol.program import Program
 from hepafed_shared.protocol.query import Statistic
 from hepafed_shared.protocol.rows import Rows
+from hepafed_shared.stats import glm
+from hepafed_shared.stats.estimate import Absent, Estimate
+from hepafed_shared.stats.newton import (
+    SEPARATION,
+    UNSETTLED,
+    Likelihood,
+    Newton,
+)
+from hepafed_shared.stats.survival import TwoArms
 from hepafed_shared.study.schema import Study
 
-NO_OVERLAP = "not estimable: separation, as some values of the covariates occur in one arm only"
+NO_OVERLAP = Absent.because("separation, as some values of the covariates occur in one arm only")
 
 
 class PropensityStep(Statistic):
@@ -45,11 +56,8 @@ class PropensityStep(Statistic):
 
     def tally(self, rows: Rows) -> Floats:
         table = covariates(rows)[self.population.mask(rows)]
-        x, treated = propensity_design(self.scaling, table), table[:, -1]
-        logits = x @ self.point
-        chance, value = expit(logits), log_expit((2 * treated - 1) * logits).sum()
-        information = (x.T * (chance * (1 - chance))) @ x
-        return np.concatenate([[value], (treated - chance) @ x, information.ravel()])
+        x = propensity_design(self.scaling, table)
+        return glm.likelihood("logistic", x, table[:, -1], self.point).flat()
 
 
 class WeightedCounts(Statistic):
@@ -77,29 +85,25 @@ class WeightedCounts(Statistic):
         return np.concatenate([*sums, np.bincount(cell[event], minlength=size)], dtype=float)
 
 
-def fit_weighting(plan: Plan, population: Population, spread: Spread) -> Program[Weighting | str]:
+def fit_weighting(
+    plan: Plan, population: Population, spread: Spread
+) -> Program[Weighting | Absent]:
     scaling = spread.scaling
-    size = len(scaling.centre)
-    search = Search(size)
-    while not search.results:
-        query = PropensityStep(population=population, scaling=scaling, point=search.point.copy())
-        values = (yield from plan.ask("propensity", query)).values
-        information = values[1 + size :].reshape(size, size)
-        search.update(Likelihood(values[0], values[1 : 1 + size], information))
-    if ratios.SEPARATION in search.results:
+    newton = Newton(np.zeros(len(scaling.centre)))
+    while newton.fit is None:
+        query = PropensityStep(population=population, scaling=scaling, point=newton.point)
+        newton.update(Likelihood.of((yield from plan.ask("propensity", query)).values))
+    if SEPARATION in newton.fit.faults.values():
         return NO_OVERLAP
-    if ratios.UNSETTLED in search.results:
-        return ratios.UNSETTLED
+    if UNSETTLED in newton.fit.faults.values():
+        return UNSETTLED
     share = spread.patients[1] / sum(spread.patients)
-    return Weighting(scaling=scaling, coefficients=search.point, treated_share=share)
+    return Weighting(scaling=scaling, coefficients=newton.point, treated_share=share)
 
 
-def weighted_ratio(plan: Plan, query: WeightedCounts, spread: Spread) -> Program[Result]:
-    total = yield from plan.ask("weighted life table", query)
-    tables = total.values.reshape(5, -1, 2)
-    events = tables[4].sum(axis=0)
-    min_cell = plan.study.privacy.min_cell
-    if reason := ratios.obstacle(min_cell, spread.patients, (events[0], events[1])):
+def weighted_ratio(plan: Plan, query: WeightedCounts, spread: Spread) -> Program[Estimate | Absent]:
+    tables = (yield from plan.ask("weighted life table", query)).values.reshape(5, -1, 2)
+    if reason := incomparable(Gate.of(plan.study), spread.patients, tables[4].sum(axis=0)):
         return reason
     squares = TwoArms(*tables[2:4] * HEAVIEST)
     return TwoArms(*tables[:2]).weighted_hazard_ratio(tables[4].sum(axis=1), squares)

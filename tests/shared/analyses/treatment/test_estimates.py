@@ -10,9 +10,9 @@ from lifelines import CoxPHFitter, KaplanMeierFitter
 from lifelines.statistics import logrank_test
 
 from hepafed_shared.analyses.treatment.intervals import Intervals
-from hepafed_shared.analyses.treatment.ratios import LogRatio
-from hepafed_shared.analyses.treatment.two_arms import TwoArms
 from hepafed_shared.data.loading import load_sites
+from hepafed_shared.stats.estimate import Estimate
+from hepafed_shared.stats.survival import TwoArms
 from hepafed_shared.study.file import load_study
 from tests.support.clinical import estimates, run, run_trial, sites_of, trial_study, trial_table
 
@@ -41,7 +41,7 @@ def cox(rows, columns):
 
 
 def pairs(*results):
-    return np.array([[found.log_ratio, found.error] for found in results])
+    return np.array([[found.value, found.error] for found in results])
 
 
 def check_cox(done, outcome, columns, groups):
@@ -58,8 +58,8 @@ def check_cox(done, outcome, columns, groups):
         alone = cox(tied.dropna(subset=columns), columns[:1])
         np.testing.assert_allclose(pairs(fit.univariate[0]), alone, atol=1e-6, rtol=0)
         exact = followed(done, outcome, group)
-        distances.append(crude.log_ratio - cox(exact, ["arm"])[0, 0])
-        distances.append(fit.treatment.log_ratio - cox(exact, [*columns, "arm"])[-1, 0])
+        distances.append(crude.value - cox(exact, ["arm"])[0, 0])
+        distances.append(fit.treatment.value - cox(exact, [*columns, "arm"])[-1, 0])
     return np.abs(distances).max()
 
 
@@ -68,7 +68,7 @@ def test_pbc3_gives_its_published_coefficients(real_data):
     done = run(study, load_sites(study, real_data / "pbc3.csv"), estimates)
     crude = done.found.tables["failure_2y"].arms("all").hazard_ratio()
     adjusted = done.found.groups["all"].regressions["failure_2y"].treatment
-    assert [crude.log_ratio, adjusted.log_ratio] == pytest.approx([-0.0585, -0.4966], abs=0.025)
+    assert [crude.value, adjusted.value] == pytest.approx([-0.0585, -0.4966], abs=0.025)
     assert [crude.error, adjusted.error] == pytest.approx([0.2109, 0.2256], abs=0.002)
     assert check_cox(done, "failure_2y", ["alb", "bili"], ["all"]) < 0.025
     # Equal on the same intervals. With a few dozen events, those can be too wide for the 0.025.
@@ -160,7 +160,7 @@ def test_weighting_matches_statsmodels_and_lifelines(trial):
     )
     adjusted = trial.found.groups["all"]
     found = adjusted.weighted_ratios["death"]
-    assert found.log_ratio == pytest.approx(fit.params_["arm"], abs=1e-6)
+    assert found.value == pytest.approx(fit.params_["arm"], abs=1e-6)
     # The residuals of lifelines ignore ties; the next test is exact.
     assert found.error == pytest.approx(fit.standard_errors_["arm"], rel=0.01)
     arms = [own for _, own in rows.groupby("arm")]
@@ -184,8 +184,6 @@ def test_the_robust_error_is_the_infinitesimal_jackknifes():
         return table(weights).weighted_hazard_ratio(counts, table(weights**2))
 
     found = fit(weights)
-    assert isinstance(found, LogRatio)
-    moves = [
-        (fit(weights * (1 + 1e-5 * one)).log_ratio - found.log_ratio) / 1e-5 for one in np.eye(40)
-    ]
+    assert isinstance(found, Estimate)
+    moves = [(fit(weights * (1 + 1e-5 * one)).value - found.value) / 1e-5 for one in np.eye(40)]
     assert found.error == pytest.approx(np.linalg.norm(moves), rel=1e-4)

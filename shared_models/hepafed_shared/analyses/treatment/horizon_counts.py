@@ -13,7 +13,8 @@ from hepafed_shared.analyses.patients.census import Census
 from hepafed_shared.analyses.patients.disclosure import Disclosure
 from hepafed_shared.analyses.patients.strata import risk_outcome
 from hepafed_shared.arrays import Floats
-from hepafed_shared.disclosure import cells
+from hepafed_shared.disclosure.gate import Gate
+from hepafed_shared.stats.estimate import Absent
 from hepafed_shared.study.schema import Study
 
 
@@ -23,7 +24,7 @@ def at_level(counts: Floats, by_group: bool) -> Floats:
 
 
 @dataclass(frozen=True)
-class Landmark:
+class HorizonCount:
     """A time up to which another table counts the same events: an outcome's horizon."""
 
     counts: Floats
@@ -35,7 +36,7 @@ class Landmark:
     """The training cohort's events by risk group, where the validation gives the others'."""
 
     @classmethod
-    def of(cls, study: Study, census: Census, allowed: Disclosure, outcome: str) -> "Landmark":
+    def of(cls, study: Study, census: Census, allowed: Disclosure, outcome: str) -> "HorizonCount":
         labels = allowed.as_shown(census).of["eligible"][outcome][:2]
         by_arm, by_group = (own and own[outcome] for own in (allowed.by_arm, allowed.by_group))
         return cls(
@@ -49,39 +50,39 @@ class Landmark:
         gaps = at_level(totals - self.counts, by_group)
         return self.events_shown[by_group] and not gaps[0].any()
 
-    def allows(self, totals: Floats, by_group: bool, min_cell: int) -> bool:
+    def allows(self, totals: Floats, by_group: bool, gate: Gate) -> bool:
         gaps = at_level(totals - self.counts, by_group)
         events, censored = np.abs(gaps)
         censored = censored if self.censored_shown[by_group] else censored.sum(keepdims=True)
-        if cells.small(min_cell, *censored.ravel()):
+        if gate.small(*censored.ravel()):
             return False
         if self.events_shown[by_group]:
-            return not cells.small(min_cell, *events.ravel())
+            return not gate.small(*events.ravel())
         # Where none lie in between, the totals would stand in for the counts that are withheld.
         if not by_group:
-            return bool(abs(gaps[0].sum()) >= min_cell)
+            return bool(abs(gaps[0].sum()) >= gate.min_cell)
         if self.events_shown[0] and not events.sum(axis=1).all():
             return False
         if self.trained_on is None:
             return True
         unvalidated = np.abs(self.trained_on + gaps[0].sum(axis=0))
-        return bool((unvalidated >= min_cell)[totals[0].any(axis=0)].all())
+        return bool((unvalidated >= gate.min_cell)[totals[0].any(axis=0)].all())
 
 
 def obstacle(
-    totals: Floats, landmarks: Sequence[Landmark], by_group: bool, min_cell: int
-) -> str | None:
+    totals: Floats, horizons: Sequence[HorizonCount], by_group: bool, gate: Gate
+) -> Absent | None:
     """`totals` has the events and the censored patients, by arm and risk group.
 
     The two risk groups stand or fall together, as all patients less one of them is the other.
     """
-    if any(landmark.repeats(totals, by_group) for landmark in landmarks):
+    if any(horizon.repeats(totals, by_group) for horizon in horizons):
         return None
-    if cells.small(min_cell, *at_level(totals, by_group).ravel()):
-        return cells.reason(min_cell) + " in one of the risk groups" * by_group
-    if all(landmark.allows(totals, by_group, min_cell) for landmark in landmarks):
+    if gate.small(*at_level(totals, by_group).ravel()):
+        return Absent(gate.withheld.reason + " in one of the risk groups" * by_group)
+    if all(horizon.allows(totals, by_group, gate) for horizon in horizons):
         return None
-    return (
+    return Absent(
         f"withheld: beside the counts at an outcome's horizon, its events could reveal fewer "
-        f"than {min_cell} patients"
+        f"than {gate.min_cell} patients"
     )

@@ -1,18 +1,58 @@
-"""What follows from two arms' life table: Kaplan-Meier, log-rank and the hazard ratio."""
+"""Survival analysis from life tables and from sums over risk sets. Ties are Efron's."""
 
 from dataclasses import dataclass
 
 import numpy as np
 from scipy.stats import chi2
 
-from hepafed_shared.analyses.treatment.efron import Ties, at_risk
-from hepafed_shared.analyses.treatment.newton import Likelihood, Search
-from hepafed_shared.analyses.treatment.ratios import LogRatio, Result
-from hepafed_shared.arrays import Floats
-from hepafed_shared.stats.estimate import Z95
+from hepafed_shared.arrays import Floats, Ints
+from hepafed_shared.stats.estimate import Z95, Absent, Estimate
+from hepafed_shared.stats.newton import Likelihood, Newton
 
 _PRODUCTS = np.array([[[1.0, 0], [0, 0]], [[1, 1], [1, 1]]])
 """[1, x][1, x]ᵀ for the reference and for the treated."""
+
+
+def at_risk(leaving: Floats) -> Floats:
+    """From those whose last interval each is, along the first axis, to those still there."""
+    return leaving[::-1].cumsum(axis=0)[::-1]
+
+
+@dataclass(frozen=True)
+class Ties:
+    """The events of each interval, which no coefficient changes."""
+
+    counts: Floats
+    weights: Floats
+    """Their total weight; `counts` where patients are not weighted."""
+    covariates: Floats
+    """The weighted sum of all events' covariates."""
+
+    def spread(self) -> tuple[Ints, Floats, Floats]:
+        """For each event: its interval, the share of its ties that has gone, and its weight."""
+        counts = np.rint(self.counts).astype(int)
+        interval = np.repeat(np.arange(len(counts)), counts)
+        before = np.arange(len(interval)) - (counts.cumsum() - counts)[interval]
+        return interval, before / counts[interval], self.weights[interval] / counts[interval]
+
+    def likelihood(self, point: Floats, censored: Floats, events: Floats) -> Likelihood | None:
+        """Both tables hold Σ weight × exp(x·point) × [1, x][1, x]ᵀ for each interval, over the
+        patients who leave in it."""
+        risk, (interval, gone, weight) = at_risk(censored + events), self.spread()
+        total = risk[interval, 0, 0] - gone * events[interval, 0, 0]
+        if not (total > 1e-6).all():
+            return None
+
+        def summed(power: int, degree: int) -> Floats:
+            each = weight * gone**power / total**degree
+            return np.bincount(interval, each, len(risk)).astype(float)
+
+        moments = np.tensordot(summed(0, 1), risk, 1) - np.tensordot(summed(1, 1), events, 1)
+        s, d = risk[:, 0, 1:], events[:, 0, 1:]
+        cross = (s.T * summed(1, 2)) @ d
+        means = (s.T * summed(0, 2)) @ s - cross - cross.T + (d.T * summed(2, 2)) @ d
+        value = self.covariates @ point - weight @ np.log(total)
+        return Likelihood(float(value), self.covariates - moments[0, 1:], moments[1:, 1:] - means)
 
 
 @dataclass(frozen=True)
@@ -41,17 +81,18 @@ class TwoArms:
         excess = (self.events[:, 1] - d * share).sum()
         return float(chi2.sf(excess**2 / variance, 1)) if variance > 0 else None
 
-    def hazard_ratio(self) -> Result:
+    def hazard_ratio(self) -> Estimate | Absent:
+        """On the log scale."""
         return self._fit(self._ties(self.events.sum(axis=1)))
 
-    def weighted_hazard_ratio(self, counts: Floats, squares: "TwoArms") -> Result:
+    def weighted_hazard_ratio(self, counts: Floats, squares: "TwoArms") -> Estimate | Absent:
         """For a table of weights, given each interval's number of events and the table of squared
         weights. The error is Lin and Wei's sandwich, with the weights taken as known."""
         ties = self._ties(counts)
         fit = self._fit(ties)
-        if not isinstance(fit, LogRatio):
+        if isinstance(fit, Absent) or not fit.error:
             return fit
-        risk = np.exp(fit.log_ratio * np.arange(2))
+        risk = np.exp(fit.value * np.arange(2))
         interval, gone, weight = ties.spread()
         left = (
             at_risk(self.events + self.censored)[interval] - gone[:, None] * self.events[interval]
@@ -68,15 +109,15 @@ class TwoArms:
         observed = by_interval(excess / counts[interval, None])
         of_events = of_censored + by_interval(gone[:, None] * expected) + observed
         meat = (squares.events * of_events**2 + squares.censored * of_censored**2).sum()
-        return LogRatio(fit.log_ratio, fit.error**2 * float(meat) ** 0.5)
+        return Estimate.tested(fit.value, fit.error**4 * float(meat))
 
     def _ties(self, counts: Floats) -> Ties:
         return Ties(counts, self.events.sum(axis=1), self.events[:, 1:].sum(axis=0))
 
-    def _fit(self, ties: Ties) -> Result:
+    def _fit(self, ties: Ties) -> Estimate | Absent:
         def evaluate(point: Floats) -> Likelihood | None:
             products = _PRODUCTS * np.exp(point * np.arange(2))[:, None, None]
             tables = (np.tensordot(table, products, 1) for table in (self.censored, self.events))
             return ties.likelihood(point, *tables)
 
-        return Search(1).run(evaluate)[0]
+        return Newton(np.zeros(1)).run(evaluate).estimate(0)

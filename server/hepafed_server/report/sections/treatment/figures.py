@@ -57,7 +57,7 @@ def _draw_curves(
         axes.tick_params(labelbottom=True)
         axes.margins(x=0.11)
         below.margins(x=0.11)
-        if not isinstance(effect.log_rank, str):
+        if isinstance(effect.log_rank, float):
             p = p_value(effect.log_rank)
             text = f"Log-rank P {p if p[0] == '<' else f'= {p}'}"
             axes.text(0.04, 0.98, text, transform=axes.transAxes, va="top", size=8)
@@ -81,21 +81,15 @@ def _draw_balance(
     study: Study, found: Mapping[Group, Floats], figure: "matplotlib.figure.Figure"
 ) -> None:
     names = [fitted(term.name, 34) for term in terms_of(study)]
+    places = range(len(names))
     plots = figure.subplots(1, len(found), sharex=True, sharey=True, squeeze=False)[0]
     for axes, (group, (before, after)) in zip(plots, found.items(), strict=True):
         axes.axvline(0.1, linestyle=":", color="grey", linewidth=1)
-        axes.plot(
-            abs(before),
-            range(len(names)),
-            "o",
-            color="C6",
-            fillstyle="none",
-            label="Before weighting",
-        )
-        axes.plot(abs(after), range(len(names)), "o", color="C2", markersize=4, label="After")
+        axes.plot(abs(before), places, "o", color="C6", fillstyle="none", label="Before weighting")
+        axes.plot(abs(after), places, "o", color="C2", markersize=4, label="After")
         axes.set_title(GROUPS[group])
         axes.grid(axis="y", color="#eeeeee")
-    plots[0].set_yticks(range(len(names)), names)
+    plots[0].set_yticks(places, names)
     plots[0].set_ylim(len(names) - 0.5, -0.5)
     figure.supxlabel("Absolute standardized difference", size=9)
     figure.legend(*labelled(*plots), loc="outside upper center", ncols=2)
