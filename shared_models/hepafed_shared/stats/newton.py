@@ -88,7 +88,7 @@ class Newton:
         self._steps_left -= 1
         if found:
             pull = self._penalty @ self.point
-            value = found.value - pull @ self.point / 2
+            value = found.value - float(pull @ self.point) / 2
             found = Likelihood(value, found.gradient - pull, found.information + self._penalty)
         if self._best is None and found:
             self._screen(found.information)

@@ -41,7 +41,7 @@ class TreatmentEffects:
 
 
 def releases(study: Study, roles: Roles) -> Iterator[Release]:
-    return (private if study.private else program).releases(study, roles)
+    return (private.releases if study.private else program.releases)(study, roles)
 
 
 def run(plan: Plan, context: Context) -> Program[TreatmentEffects]:
