@@ -45,7 +45,7 @@ def test_a_risk_has_the_same_bits_in_any_company(predictor, batch, chosen):
 
 
 def test_the_cores_change_no_risk_and_torch_keeps_its_setting(predictor, batch, monkeypatch):
-    monkeypatch.setattr("hepafed.scoring.predictor.cpu_count", lambda: 1)
+    monkeypatch.setattr("hepafed_shared.models.neural.network.cpu_count", lambda: 1)
     before = torch.get_num_threads()
     torch.set_num_threads(3)
     try:

@@ -165,7 +165,7 @@ def test_each_way_of_training_learns_calibrated_risks(sections):
     fresh = Rows(study, from_frame(study, small_frame((2000,), seed=1)), held_out=True)
     label, risk = (
         fresh.of("external").labels.death,
-        expit(fresh.logits(model, "ai-avb", "external")[:, 0]),
+        expit(model.logits(fresh, "ai-avb", "external")[:, 0]),
     )
     assert roc_auc_score(label, risk) > 0.74  # The true risks reach 0.78.
     assert risk.mean() == pytest.approx(label.mean(), abs=0.06)

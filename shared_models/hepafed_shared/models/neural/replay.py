@@ -150,8 +150,8 @@ def _reads_values(op: Any, used: list[Place]) -> bool:
 
 def _unrecordable(operation: object) -> ValueError:
     return ValueError(
-        f"a replayed pass may not let values steer it or set a shape, but calls {operation}. "
-        "Set `replayed = False` on the network."
+        f"a pass may not let values steer it or set a shape, but calls {operation}. To allow "
+        "that, set `replayed = False` on the network."
     )
 
 
