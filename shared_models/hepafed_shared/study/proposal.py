@@ -145,7 +145,7 @@ def resolved(study: Study, min_cell: int = 1) -> Study:
     recipe = kind.recipes.get(study.training.recipe, {})
     document = study.model_dump()
     document["training"] |= recipe.get("training", {})
-    document["training"] |= study.training.model_dump(exclude_unset=True)
+    document["training"] |= study.training.model_dump(include=study.training.model_fields_set)
     own = recipe.get("model", {}) | (study.model.model_extra or {})
     document["model"] |= kind.Settings.model_validate(own).model_dump(mode="json")
     if study.private and document["training"]["sampling_rate"] is None:

@@ -138,6 +138,22 @@ def test_padding_does_not_spoil_a_network_that_divides_by_its_input():
     torch.testing.assert_close(total, opacus_gradients(*case).sum(0))
 
 
+@pytest.mark.filterwarnings("ignore:Full backward hook")
+def test_a_network_that_declines_replay_may_let_values_steer_it():
+    def steered(layer, run, x):
+        levels = nn.functional.one_hot((x[:, 0] > 0).long(), 2)
+        return run(layer, x * levels[:, 1:] if x.isfinite().all() else x) + run.dropout(x, 0)[:, :2]
+
+    with pytest.raises(ValueError, match="set `replayed = False`"):
+        gradient_sum(*with_logits(steered), np.random.default_rng())
+    case = with_logits(steered)
+    case[0].replayed = False
+    total, _ = gradient_sum(*case, np.random.default_rng(), Bounds(0.1, 0))
+    each = opacus_gradients(*case)
+    clipped = each * (0.1 / each.norm(dim=1, keepdim=True)).clamp(max=1)
+    torch.testing.assert_close(total, clipped.sum(0), rtol=1e-3, atol=1e-6)
+
+
 def test_an_empty_batch_has_a_gradient_of_zero():
     network, weights, features, labels = prepared("ai-avb")
     total, _ = gradient_sum(
