@@ -4,10 +4,13 @@ import logging
 import traceback
 from collections.abc import Collection
 
-from starlette.datastructures import Headers, MutableHeaders
+from starlette.datastructures import MutableHeaders
 from starlette.middleware.trustedhost import TrustedHostMiddleware
+from starlette.requests import Request
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from hepafed_shared.web import read_body, replaying
 
 MOST_BODY = 256 * 1024
 """In bytes."""
@@ -36,32 +39,12 @@ class Guard:
                 MutableHeaders(scope=message).update(_HEADERS)
             await send(message)
 
-        async def refuse(status: int, reason: str) -> None:
-            answer = JSONResponse({"error": reason}, status, {"Connection": "close"})
-            await answer(scope, receive, stamped)
-
-        if (body := await _body(scope, receive)) is None:
-            return await refuse(413, f"A request holds one patient, in up to {MOST_BODY} bytes.")
-        unread: list[Message] = [{"type": "http.request", "body": body}]
-
-        async def replayed() -> Message:
-            return unread.pop() if unread else await receive()
-
         try:
-            await self.app(scope, replayed, stamped)
+            if (body := await read_body(Request(scope, receive), MOST_BODY)) is None:
+                reason = f"A request holds one patient, in up to {MOST_BODY} bytes."
+                refusal = JSONResponse({"error": reason}, 413, {"Connection": "close"})
+                return await refusal(scope, receive, stamped)
+            await self.app(scope, replaying(body, receive), stamped)
         except Exception as error:  # Answered with a 500 already. Its text may quote a value.
             lines = "".join(traceback.format_tb(error.__traceback__))
             log.error("A request failed with %s at:\n%s", type(error).__name__, lines)
-
-
-async def _body(scope: Scope, receive: Receive) -> bytes | None:
-    """None as soon as it is known to be too long."""
-    if int(Headers(scope=scope).get("content-length", 0)) > MOST_BODY:
-        return None
-    body = bytearray()
-    while len(body) <= MOST_BODY:
-        message = await receive()
-        body += message.get("body", b"")
-        if not message.get("more_body") and len(body) <= MOST_BODY:
-            return bytes(body)
-    return None
