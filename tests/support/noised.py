@@ -4,6 +4,7 @@ import numpy as np
 from scipy.special import expit, logit
 
 from hepafed_shared.analyses.performance.noised import from_noised, private_cuts
+from hepafed_shared.disclosure.gate import Gate
 from hepafed_shared.stats.estimate import Estimate
 
 
@@ -34,7 +35,7 @@ def coverage(patients, shift, noise, trials):
     for _ in range(trials):
         counts = random.multinomial(patients, shares.ravel()).reshape(-1, 2)
         counts = counts + random.normal(0, noise, counts.shape)
-        found, _ = from_noised(counts, cuts, rate, patients, noise, min_cell=5)
+        found, _ = from_noised(counts, cuts, rate, patients, noise, Gate(5))
         figures = vars(found.discrimination) | vars(found.classification)
         for name, value in truth.items():
             if isinstance(estimate := figures[name], Estimate):

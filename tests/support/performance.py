@@ -7,10 +7,12 @@ import pandas as pd
 from scipy.special import expit
 
 from hepafed_server.conduct import merged_results
+from hepafed_server.report.sections.performance.section import write
 from hepafed_shared.analyses.analysis import Context, Trained
 from hepafed_shared.analyses.cohorts import cohort_sizes
-from hepafed_shared.analyses.performance.chapter import ANALYSIS
+from hepafed_shared.analyses.performance.analysis import ANALYSIS
 from hepafed_shared.analyses.planning import plan_of
+from hepafed_shared.disclosure.gate import Gate
 from hepafed_shared.models.risk_model import RiskModel
 from hepafed_shared.models.state import Encoding, Fitted, Head
 from hepafed_shared.protocol.patients import Patients
@@ -71,10 +73,10 @@ def scored_frame(patients=400, sites=3, seed=0, shift=-1.8, unknown=0, lacking=0
     return frame
 
 
-class ScoredRows(Rows):
-    def logits(self, model, kind, cohort):
-        column = self.of(cohort).values[[kind]].to_numpy()
-        return np.repeat(column, len(self.study.predicted), axis=1)
+class ScoredModel(RiskModel):
+    def logits(self, rows, kind, cohort):
+        column = rows.of(cohort).values[[kind]].to_numpy()
+        return np.repeat(column, len(rows.study.predicted), axis=1)
 
 
 def evaluate(frame, study=None):
@@ -85,14 +87,15 @@ def evaluate(frame, study=None):
         patients = Patients(
             None, rows[list(study.columns)], labels, labels, labels, everyone, everyone
         )
-        sites[name] = ScoredRows(study, patients, held_out=True)
+        sites[name] = Rows(study, patients, held_out=True)
     plan = plan_of(study, Roles((), tuple(sites)))
     age = NumberSummary(missing=0, median=58.7, mean=58, sd=15)
     fitted = Fitted(weights=np.zeros(1), heads=(Head(threshold=THRESHOLD),) * len(study.predicted))
     encoding = Encoding(preprocessing=Preprocessing(variables={"age": age}))
-    model = RiskModel(encoding=encoding, fitted=dict.fromkeys(study.kinds, fitted))
+    model = ScoredModel(encoding=encoding, fitted=dict.fromkeys(study.kinds, fitted))
     sizes = answered(cohort_sizes(plan), plan, sites)
-    findings = answered(ANALYSIS.run(plan, Context(sizes, Trained(model, {}, {}))), plan, sites)
+    found = answered(ANALYSIS.run(plan, Context(sizes, Trained(model, {}, {}))), plan, sites)
+    findings = write(study, plan.roles, Gate.of(study).publish(found))
     cohorts = {"external": {"patients": sizes.shown("external")}}
     return findings, merged_results(findings) | {"cohorts": cohorts}
 

@@ -6,6 +6,7 @@ from hepafed_shared.arrays import Array, Floats, Frozen
 from hepafed_shared.models.risk_model import RiskModel
 from hepafed_shared.protocol.query import Statistic
 from hepafed_shared.protocol.rows import Cohort, Rows
+from hepafed_shared.stats.roc import score_histogram
 from hepafed_shared.study.schema import Study
 
 MOST_CUTS = 2047
@@ -46,9 +47,5 @@ class ScoreCounts(Statistic):
         return 1.0
 
     def tally(self, rows: Rows) -> Floats:
-        scores, labels = self.score.with_labels(rows, self.cohort)
-        # Sorted here, since a search in unsorted cuts would depend on the other patients' scores.
-        cell = np.searchsorted(np.sort(self.cuts), scores, side="right")
-        if self.by_outcome:
-            cell += (labels == 0) * (len(self.cuts) + 1)
-        return np.bincount(cell, minlength=self.size(rows.study)).astype(float)
+        counts = score_histogram(*self.score.with_labels(rows, self.cohort), self.cuts)
+        return counts.ravel() if self.by_outcome else np.asarray(counts.sum(0))

@@ -4,14 +4,15 @@ from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 from hepafed_shared.analyses.performance.histograms import Bins
+from hepafed_shared.disclosure.gate import Count
 from hepafed_shared.stats.estimate import Absent, Estimate, proportion
 
 
 class Confusion(NamedTuple):
-    true_positives: int | Absent
-    false_negatives: int | Absent
-    false_positives: int | Absent
-    true_negatives: int | Absent
+    true_positives: Count | Absent
+    false_negatives: Count | Absent
+    false_positives: Count | Absent
+    true_negatives: Count | Absent
 
 
 @dataclass(frozen=True)

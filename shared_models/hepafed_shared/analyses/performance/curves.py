@@ -12,21 +12,21 @@ import numpy as np
 
 from hepafed_shared.analyses.performance.histograms import Bins
 from hepafed_shared.arrays import Floats, Ints
-from hepafed_shared.disclosure import cells
+from hepafed_shared.disclosure.gate import Gate, Measure, Measures
 from hepafed_shared.stats.estimate import Estimate, proportion
 
 
 @dataclass(frozen=True)
 class Curves:
-    roc: Floats
+    roc: Measures
     """False positive rates, then sensitivities."""
-    net_benefit: Floats
+    net_benefit: Measures
     """Thresholds, then the net benefit of treating from each. The first, 0, treats everyone."""
-    calibration: list[tuple[float, Estimate]]
+    calibration: list[tuple[Measure, Estimate]]
     """Each group's mean predicted risk and observed risk."""
 
 
-def partition(bins: Bins, split: int | None, min_cell: int) -> tuple[Ints, Ints]:
+def partition(bins: Bins, split: int | None, gate: Gate) -> tuple[Ints, Ints]:
     """The bins at which groups begin, and those at which steps do. `split` begins both.
 
     Groups start out even in patients and expected events together, which is blind to the outcomes
@@ -39,11 +39,9 @@ def partition(bins: Bins, split: int | None, min_cell: int) -> tuple[Ints, Ints]
         own = weights[first:end] + 1e-9
         parts = max(1, round(own.sum()))
         even = np.flatnonzero(np.diff((parts * (own.cumsum() - own / 2) // own.sum()), prepend=-1))
-        groups += [*first + even[cells.merge(np.add.reduceat(counts[first:end], even), min_cell)]]
+        groups += [*first + even[gate.merge(np.add.reduceat(counts[first:end], even))]]
     runs = pairwise([*groups, len(counts)])
-    return np.array(groups), np.concatenate(
-        [a + cells.merge(counts[a:b], min_cell) for a, b in runs]
-    )
+    return np.array(groups), np.concatenate([a + gate.merge(counts[a:b]) for a, b in runs])
 
 
 def roc(steps: Floats) -> Floats:
@@ -69,7 +67,7 @@ def curves(bins: Bins, groups: Ints, steps: Ints) -> Curves:
     return Curves(roc(stepped.counts), net_benefit(stepped), calibration)
 
 
-def coarse_roc(counts: Floats, cohort: Floats, min_cell: int) -> Floats:
+def coarse_roc(counts: Floats, cohort: Floats, gate: Gate) -> Floats:
     """A clinical score's curve, from which no count can be read.
 
     Exact corners would tell how many patients lack the score, and could be subtracted from the
@@ -77,6 +75,6 @@ def coarse_roc(counts: Floats, cohort: Floats, min_cell: int) -> Floats:
     `cohort`'s published totals, and in the larger class to whole runs of `min_cell`.
     """
     grains = cohort.copy()
-    grains[cohort.argmax()] //= min_cell
-    curve = roc(np.add.reduceat(counts, cells.merge(counts, min_cell)))
+    grains[cohort.argmax()] //= gate.min_cell
+    curve = roc(np.add.reduceat(counts, gate.merge(counts)))
     return np.asarray(np.floor(curve * grains[::-1, None] + 0.5) / grains[::-1, None])

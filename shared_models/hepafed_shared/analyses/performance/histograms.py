@@ -16,81 +16,65 @@ from hepafed_shared.analyses.performance.views import (
     STEP,
     THRESHOLD,
     Evaluation,
-    Sample,
+    Scored,
     View,
 )
 from hepafed_shared.arrays import Array, Floats, Ints
-from hepafed_shared.disclosure import cells
+from hepafed_shared.disclosure.gate import Gate
+from hepafed_shared.stats.roc import score_histogram
 from hepafed_shared.study.schema import Study
 
 MOST_BINS = 100
 
 
-class Places(Evaluation):
-    """For each view: the patients at each place, and whether the site withheld them."""
+class ScoreHistogram(Evaluation):
+    """For each view: the patients at each place, and whether the site withheld them. With `cuts`:
+    those with and without the outcome in each bin, and whether any had to cross the threshold."""
 
-    def size(self, study: Study) -> int:
-        return len(self.views(study)) * (GRID + 1)
-
-    def sensitivity(self, study: Study) -> float:
-        return math.sqrt(len(self.views(study)))
-
-    def of(self, study: Study, samples: dict[View, Sample], alone: bool) -> Floats:
-        answer = np.zeros((len(samples), GRID + 1))
-        for row, sample in zip(answer, samples.values(), strict=True):
-            counts = np.bincount(sample.places, minlength=GRID).astype(float)
-            row[:GRID] = cells.gathered(counts, study.privacy.min_cell) if alone else counts
-            row[GRID] = sample.withheld
-        return answer.ravel()
-
-
-class Outcomes(Evaluation):
-    """For each view: the patients with and without the outcome in each bin, and
-    whether the site had to move any patient across the threshold."""
-
-    cuts: Array
+    cuts: Array | None = None
     """For each view, the first place of each bin but the first, padded with `GRID`."""
 
     def size(self, study: Study) -> int:
-        if self.cuts.shape != (len(self.views(study)), MOST_BINS - 1):
+        if self.cuts is not None and self.cuts.shape != (len(self.views(study)), MOST_BINS - 1):
             raise ValueError("the cut points do not fit the study")
-        return len(self.cuts) * (2 * MOST_BINS + 1)
+        return len(self.views(study)) * (1 + (GRID if self.cuts is None else 2 * MOST_BINS))
 
     def sensitivity(self, study: Study) -> float:
         return math.sqrt(len(self.views(study)))
 
-    def of(self, study: Study, samples: dict[View, Sample], alone: bool) -> Floats:
-        answer = np.zeros((len(samples), 2 * MOST_BINS + 1))
-        # Sorted here, since a search in unsorted cuts would depend on the other patients' scores.
-        for row, cuts, sample in zip(answer, np.sort(self.cuts), samples.values(), strict=True):
-            bins = np.searchsorted(cuts, sample.places, side="right")
-            row[:-1] = np.bincount(2 * bins + ~sample.events, minlength=2 * MOST_BINS)
-            if alone:
-                split = int(np.searchsorted(cuts, THRESHOLD, side="right"))
-                row[-1] = _gather(row[:-1].reshape(-1, 2), split, study.privacy.min_cell)
-        return answer.ravel()
+    def of(self, study: Study, samples: dict[View, Scored], alone: bool) -> Floats:
+        gate, answer = Gate.of(study), []
+        for index, own in enumerate(samples.values()):
+            cuts = np.arange(1.0, GRID) if self.cuts is None else self.cuts[index]
+            counts, flag = score_histogram(1.0 * own.places, 1.0 * own.events, cuts).T, own.withheld
+            if self.cuts is None:
+                counts = np.asarray(gate.gathered(counts.sum(1)) if alone else counts.sum(1))
+            else:
+                flag = alone and _gather(counts, int((cuts <= THRESHOLD).sum()), gate)
+            answer += [*counts.ravel(), flag]
+        return np.array(answer, float)
 
 
-def _gather(table: Floats, split: int, min_cell: int) -> bool:
+def _gather(table: Floats, split: int, gate: Gate) -> bool:
     """Makes each cell obey the cell rule, and says if that had to cross the threshold."""
     crossed = False
     for counts in table.T:
         sides = np.split(counts, [split])
-        if cells.small(min_cell, *map(np.sum, sides)):
+        if gate.small(*map(np.sum, sides)):
             sides, crossed = [counts], True
         for side in sides:
-            side[:] = cells.gathered(side, min_cell)
+            side[:] = gate.gathered(side)
     return crossed
 
 
-def bin_starts(fine: Floats, min_cell: int) -> Ints:
+def bin_starts(fine: Floats, gate: Gate) -> Ints:
     """The first place of each bin. One bin begins at the threshold, unless a side is too small."""
-    least = max(min_cell, math.ceil(fine.sum() / (MOST_BINS - 2)))
-    apart = not cells.small(min_cell, fine[:THRESHOLD].sum(), fine[THRESHOLD:].sum())
+    least = max(gate.min_cell, math.ceil(fine.sum() / (MOST_BINS - 2)))
+    apart = not gate.small(fine[:THRESHOLD].sum(), fine[THRESHOLD:].sum())
     starts = []
     for first, end in ((0, THRESHOLD), (THRESHOLD, GRID)) if apart else ((0, GRID),):
         held = np.flatnonzero(fine[first:end])
-        cuts = cells.merge(fine[first:end], least)[1:]
+        cuts = Gate(least).merge(fine[first:end])[1:]
         # Midway between two patients, since a cut just above one would be that patient's score.
         starts += [first, *(first + (cuts + held[np.searchsorted(held, cuts)]) // 2)]
     return np.array(starts)

@@ -18,19 +18,19 @@ from hepafed_shared.analyses.performance.assessment import (
     Discrimination,
     Performance,
 )
-from hepafed_shared.analyses.performance.auc import Auc, delong, unbinned
+from hepafed_shared.analyses.performance.calibration import Calibration
 from hepafed_shared.analyses.performance.classification import Classification, Confusion
 from hepafed_shared.analyses.performance.curves import Curves, net_benefit, roc
 from hepafed_shared.analyses.performance.histograms import Bins
-from hepafed_shared.analyses.performance.reliability import Reliability
 from hepafed_shared.arrays import Floats
-from hepafed_shared.disclosure import cells
+from hepafed_shared.disclosure.gate import Gate
 from hepafed_shared.models.scores import Score, ScoreCounts
 from hepafed_shared.protocol.plan import Plan
 from hepafed_shared.protocol.program import Program, together
 from hepafed_shared.protocol.release import Release
 from hepafed_shared.protocol.rows import Cohort, sites_of
 from hepafed_shared.stats.estimate import Absent, Estimate, proportion
+from hepafed_shared.stats.roc import Auc, delong, unbinned
 from hepafed_shared.study.proposal import Roles
 from hepafed_shared.study.schema import Study
 
@@ -100,28 +100,28 @@ def _measure(
     query = ScoreCounts(score=score, cohort=cohort, cuts=cuts, by_outcome=True)
     total = yield from plan.ask(release, query)
     counts = total.values.reshape(2, -1).T
-    return from_noised(counts, cuts, threshold, size, total.noise, study.privacy.min_cell)
+    return from_noised(counts, cuts, threshold, size, total.noise, Gate.of(study))
 
 
 def from_noised(
-    counts: Floats, cuts: Floats, threshold: float, size: float, noise: float, min_cell: int
+    counts: Floats, cuts: Floats, threshold: float, size: float, noise: float, gate: Gate
 ) -> tuple[Performance, Auc | None]:
     """`counts` has a row for each bin: its patients with the outcome, and those without."""
-    unreliable = Reliability(LEFT_OUT, LEFT_OUT, LEFT_OUT)
+    uncalibrated = Calibration(LEFT_OUT, LEFT_OUT, LEFT_OUT)
     # The rarer class is at most half of the cohort, whatever the noise makes of its count.
-    if min(*counts.sum(0), size / 2) < max(min_cell, 2 * noise * len(counts) ** 0.5):
+    if min(*counts.sum(0), size / 2) < max(gate.min_cell, 2 * noise * len(counts) ** 0.5):
         nothing = Discrimination(_DROWNED, _DROWNED, _DROWNED)
         return Performance(
-            nothing, threshold, Classification.absent(_DROWNED), unreliable, _DROWNED
+            nothing, threshold, Classification.absent(_DROWNED), uncalibrated, _DROWNED
         ), None
     events, others = counts.T
     auc = unbinned(delong(events, others, noise), others)
     bins = Bins(counts, np.r_[0, expit(cuts)], np.zeros(len(counts)))
     classification = Classification.of(bins, int(abs(cuts - logit(threshold)).argmin()) + 1, noise)
-    if any(isinstance(count, int) and count < min_cell for count in classification.confusion):
+    if any(isinstance(count, int) and count < gate.min_cell for count in classification.confusion):
         classification = replace(classification, confusion=Confusion(*[_DROWNED] * 4))
     positive = replace(bins, counts=np.maximum(counts, 0))
-    starts = cells.merge(positive.counts, min_cell)
+    starts = gate.merge(positive.counts)
     bands = [
         Band(low, high, proportion(row[0], row[1], (noise**2, noise**2)) or _DROWNED)
         for low, high, row in zip(bins.floors, [*bins.floors[1:], 1], counts, strict=True)
@@ -131,7 +131,7 @@ def from_noised(
     rates = np.maximum.accumulate(roc(bins.joined(starts).counts).clip(0, 1), axis=1)
     curves = Curves(rates, net_benefit(positive.joined(starts)), [])
     return Performance(
-        discrimination, threshold, classification, unreliable, curves, {}, bands
+        discrimination, threshold, classification, uncalibrated, curves, {}, bands
     ), auc
 
 

@@ -12,22 +12,20 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hepafed_shared.analyses.performance.auc import ROUNDING, Auc, placements
 from hepafed_shared.analyses.performance.histograms import (
     MOST_BINS,
-    Outcomes,
-    Places,
+    ScoreHistogram,
     bin_starts,
     within_bins,
 )
-from hepafed_shared.analyses.performance.views import GRID, STEP, Evaluation, Sample, View, pairs_of
+from hepafed_shared.analyses.performance.views import GRID, STEP, Evaluation, Scored, View, pairs_of
 from hepafed_shared.arrays import Array, Floats, Ints
-from hepafed_shared.disclosure import cells
 from hepafed_shared.disclosure.gate import Gate
 from hepafed_shared.protocol.plan import Plan
 from hepafed_shared.protocol.program import Program
 from hepafed_shared.protocol.release import Release
 from hepafed_shared.stats.estimate import Absent, Estimate
+from hepafed_shared.stats.roc import ROUNDING, Auc, influence, placements
 from hepafed_shared.study.proposal import Sites
 from hepafed_shared.study.schema import Study
 from hepafed_shared.study.settings import FEWEST_SITES
@@ -54,7 +52,7 @@ class Placements(Evaluation):
     def sensitivity(self, study: Study) -> float:
         return math.sqrt(self.size(study) / 2)
 
-    def of(self, study: Study, samples: dict[View, Sample], alone: bool) -> Floats:
+    def of(self, study: Study, samples: dict[View, Scored], alone: bool) -> Floats:
         pairs, totals = pairs_of(study, list(samples)), []
         for side in range(2):
             placed = {
@@ -114,27 +112,31 @@ class Ranking:
 
 def releases(name: str, whom: str, groups: tuple[Sites, ...], **fixed: object) -> Iterator[Release]:
     for step, query, purpose in (
-        ("scores", Places, f"histograms of the scores of {whom}, to choose bins by"),
-        ("ROC", Outcomes, f"{whom} by bin of each score and by outcome"),
+        ("scores", ScoreHistogram, f"histograms of the scores of {whom}, to choose bins by"),
+        ("ROC", ScoreHistogram, f"{whom} by bin of each score and by outcome"),
         ("DeLong", Placements, f"totals of the ranks of {whom}, for AUCs and their comparison"),
     ):
         yield Release(f"{name} {step}", purpose, query, groups, fixed=fixed)
 
 
-def rank(plan: Plan, name: str, sites: Sites, first: Places) -> Program[Ranking]:
-    study, views, fields = plan.study, first.views(plan.study), dict(first)
+def rank(plan: Plan, name: str, sites: Sites, first: ScoreHistogram) -> Program[Ranking]:
+    study, views, fields = (
+        plan.study,
+        first.views(plan.study),
+        {k: v for k, v in first if k != "cuts"},
+    )
     total = yield from plan.ask(f"{name} scores", first, sites)
     fine = total.values.reshape(len(views), -1)
-    starts = [bin_starts(row[:GRID], study.privacy.min_cell) for row in fine]
+    starts = [bin_starts(row[:GRID], Gate.of(study)) for row in fine]
     cuts = np.array([[*own[1:], *[GRID] * (MOST_BINS - len(own))] for own in starts], np.float32)
 
-    total = yield from plan.ask(f"{name} ROC", Outcomes(**fields, cuts=cuts), sites)
+    total = yield from plan.ask(f"{name} ROC", ScoreHistogram(**fields, cuts=cuts), sites)
     binned = total.values.reshape(len(views), -1)
     counted = {
         view: Counted(row[:GRID], own, t[: 2 * len(own)].reshape(-1, 2), int(row[-1]), bool(t[-1]))
         for view, row, own, t in zip(views, fine, starts, binned, strict=True)
     }
-    obstacles = {view: _obstacle(view, counted, study.privacy.min_cell) for view in views}
+    obstacles = {view: _obstacle(view, counted, Gate.of(study)) for view in views}
     tables, rough = np.zeros((len(views), 2, GRID), np.float32), np.zeros(len(views))
     for index, (view, own) in enumerate(counted.items()):
         if obstacles[view] is None:
@@ -158,15 +160,11 @@ def rank(plan: Plan, name: str, sites: Sites, first: Places) -> Program[Ranking]
     return Ranking(counted, aucs, differences)
 
 
-def _obstacle(view: View, counted: dict[View, Counted], min_cell: int) -> Absent | None:
+def _obstacle(view: View, counted: dict[View, Counted], gate: Gate) -> Absent | None:
     own, whole = counted[view], next(c for v, c in counted.items() if v.outcome == view.outcome)
     fewer = own.totals.min()
-    if (
-        cells.small(min_cell, *own.totals)
-        or own.withheld > whole.withheld
-        or (own.withheld and not fewer)
-    ):
-        return Gate(min_cell).withheld
+    if gate.small(*own.totals) or own.withheld > whole.withheld or (own.withheld and not fewer):
+        return gate.withheld
     if not own.totals.any():
         return Absent.because("there is no such patient with a known outcome")
     if not fewer:
@@ -179,8 +177,9 @@ def _obstacle(view: View, counted: dict[View, Counted], min_cell: int) -> Absent
 
 
 def _variance(sums: Floats, squares: Floats, patients: Floats) -> float:
-    """DeLong's: over both classes, the variance of the mean placement."""
-    return float(np.sum(np.maximum(squares - sums**2 / patients, 0) / (patients * (patients - 1))))
+    return float(
+        np.sum(influence(np.maximum(squares - sums**2 / patients, 0) ** 0.5, patients) ** 2)
+    )
 
 
 def _difference(

@@ -1,27 +1,37 @@
-"""Each site's own AUC, and how much the sites differ.
+"""How performance differs between sites: each one's own AUC, and leave-sites-out cross-validation.
 
-A site works its AUC out from its own patients, so no count of theirs leaves it.
+No count is published, since it could be subtracted from the cohorts'.
 """
 
 import math
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Self
 
 import numpy as np
 from scipy.special import expit, logit, stdtrit
 
 from hepafed_shared.analyses.analysis import Context
+from hepafed_shared.analyses.performance import calibration as calibration
+from hepafed_shared.analyses.performance import ranking
 from hepafed_shared.analyses.performance.assessment import Assessment
-from hepafed_shared.analyses.performance.auc import ROUNDING, Auc, delong
-from hepafed_shared.analyses.performance.views import Evaluation, Sample, View, views_of
+from hepafed_shared.analyses.performance.calibration import Calibration
+from hepafed_shared.analyses.performance.exact import shown, whole_bins
+from hepafed_shared.analyses.performance.histograms import ScoreHistogram
+from hepafed_shared.analyses.performance.views import Evaluation, Scored, View, views_of
 from hepafed_shared.arrays import Floats
+from hepafed_shared.disclosure.gate import Label, Measure
+from hepafed_shared.models.risk_model import RiskModel
 from hepafed_shared.protocol.plan import Plan
 from hepafed_shared.protocol.program import Program, together
 from hepafed_shared.protocol.release import Release
 from hepafed_shared.protocol.rows import Cohort, sites_of
 from hepafed_shared.stats.estimate import Z95, Absent, Estimate
-from hepafed_shared.study.proposal import Roles
+from hepafed_shared.stats.roc import ROUNDING, Auc, delong
+from hepafed_shared.study.proposal import Roles, Sites
 from hepafed_shared.study.schema import Study
+
+_FOLDS = "cross-validation"
 
 
 def fewest_events(study: Study) -> int:
@@ -37,7 +47,7 @@ class SiteAucs(Evaluation):
     def sensitivity(self, study: Study) -> float:
         return math.sqrt(self.size(study))
 
-    def of(self, study: Study, samples: dict[View, Sample], alone: bool) -> Floats:
+    def of(self, study: Study, samples: dict[View, Scored], alone: bool) -> Floats:
         answer = np.zeros((len(samples), 3))
         for row, sample in zip(answer, samples.values(), strict=True):
             distinct, ranks = np.unique(sample.scores, return_inverse=True)
@@ -52,8 +62,22 @@ class SiteAucs(Evaluation):
 @dataclass(frozen=True)
 class Pooled:
     auc: Estimate
-    heterogeneity: float
+    heterogeneity: Measure
     """I²: the share of the spread between the estimates that chance does not explain."""
+
+
+@dataclass(frozen=True)
+class Spread:
+    """One model's AUCs for one outcome, across sites or folds."""
+
+    aucs: dict[Label, Estimate | Absent]
+    pooled: Pooled | Absent
+    calibrations: dict[Label, Calibration] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, aucs: Mapping[str, Auc | Absent]) -> Self:
+        usable = [auc for auc in aucs.values() if isinstance(auc, Auc)]
+        return cls({name: shown(auc) for name, auc in aucs.items()}, pooled(usable))
 
 
 def release(roles: Roles, cohort: Cohort) -> Release:
@@ -134,3 +158,33 @@ def pooled(aucs: Sequence[Auc]) -> Pooled | Absent:
     margin = stdtrit(freedom, 0.975) * math.sqrt(variance)
     value, low, high = map(float, expit([mean, mean - margin, mean + margin]))
     return Pooled(Estimate(value, (low, high)), float(excess / q) if excess else 0.0)
+
+
+def fold_releases(roles: Roles) -> Iterator[Release]:
+    whom = "the patients of the sites that a fold leaves out"
+    yield from ranking.releases(_FOLDS, whom, roles.folds, cohort="modelled", detailed=False)
+    yield calibration.release(_FOLDS, whom, roles.folds, "modelled")
+
+
+def cross_validate(plan: Plan, context: Context) -> Program[dict[View, Spread]]:
+    models = enumerate(context.trained.folds.items(), 1)
+    folds = yield from together({f"{number}": _fold(plan, *own) for number, own in models})
+    return {
+        view: replace(
+            Spread.of({name: aucs[view] for name, (aucs, _) in folds.items()}),
+            calibrations={name: fits[view] for name, (_, fits) in folds.items()},
+        )
+        for view in views_of(plan.study, detailed=False)
+        if folds
+    }
+
+
+def _fold(
+    plan: Plan, sites: Sites, model: RiskModel
+) -> Program[tuple[dict[View, Auc | Absent], dict[View, Calibration]]]:
+    ranked = yield from ranking.rank(
+        plan, _FOLDS, sites, ScoreHistogram(model=model, cohort="modelled")
+    )
+    bins = whole_bins(plan.study, model, ranked)
+    fits = yield from calibration.calibrations(plan, _FOLDS, sites, model, "modelled", bins)
+    return ranked.aucs, fits

@@ -15,7 +15,7 @@ from scipy.special import logit
 
 from hepafed_shared.analyses.performance.subgroups import Subgroup, subgroups
 from hepafed_shared.arrays import Bools, Floats, Ints
-from hepafed_shared.disclosure import cells
+from hepafed_shared.disclosure.gate import Gate, Label
 from hepafed_shared.models.risk_model import RiskModel
 from hepafed_shared.protocol.query import Statistic
 from hepafed_shared.protocol.rows import Cohort, Rows
@@ -33,9 +33,9 @@ STEP = 0.02
 
 @dataclass(frozen=True)
 class View:
-    scorer: str
+    scorer: Label
     """A kind of model, or a clinical score."""
-    outcome: str
+    outcome: Label
     having: str | None = None
     """Only the patients who have this clinical score."""
     subgroup: Subgroup | None = None
@@ -64,7 +64,7 @@ def pairs_of(study: Study, views: Sequence[View]) -> list[tuple[View, View]]:
 
 
 @dataclass(frozen=True)
-class Sample:
+class Scored:
     """A view's patients at one site whose label is known."""
 
     scores: Floats
@@ -94,7 +94,7 @@ class Evaluation(Statistic):
     age_cut: float = 0.0
 
     @abstractmethod
-    def of(self, study: Study, samples: dict[View, Sample], alone: bool) -> Floats: ...
+    def of(self, study: Study, samples: dict[View, Scored], alone: bool) -> Floats: ...
 
     def views(self, study: Study) -> list[View]:
         return views_of(study, self.detailed)
@@ -106,25 +106,23 @@ class Evaluation(Statistic):
         def family(view: View) -> tuple[str, str | None, str | None]:
             return view.outcome, view.having, view.subgroup.variable if view.subgroup else None
 
-        samples, min_cell = self._samples(rows), rows.study.privacy.min_cell
+        samples, gate = self._samples(rows), Gate.of(rows.study)
         closed = {
             family(view)
             for view, sample in samples.items()
-            if cells.small(min_cell, *(int(members.sum()) for members in sample.classes))
+            if gate.small(*(int(members.sum()) for members in sample.classes))
         }
         for view in samples:
             if closed & {family(view), (view.outcome, None, None)}:
-                samples[view] = Sample.kept_back()
+                samples[view] = Scored.kept_back()
         return self.of(rows.study, samples, alone=True)
 
-    def _samples(self, rows: Rows) -> dict[View, Sample]:
+    def _samples(self, rows: Rows) -> dict[View, Scored]:
         study, patients, views = rows.study, rows.of(self.cohort), self.views(rows.study)
         scores, places = {}, {}
         for kind in study.kinds:
-            logits, heads = (
-                self.model.logits(rows, kind, self.cohort),
-                self.model.fitted[kind].heads,
-            )
+            logits = self.model.logits(rows, kind, self.cohort)
+            heads = self.model.fitted[kind].heads
             for outcome, column, head in zip(study.predicted, logits.T, heads, strict=True):
                 scores[kind, outcome] = column
                 distance = np.clip(column - logit(head.threshold), -GRID, GRID)
@@ -145,7 +143,7 @@ class Evaluation(Statistic):
         for view in views:
             chosen, key = scored & among[view.having or view.subgroup], (view.scorer, view.outcome)
             known = chosen & ~np.isnan(label := labels[view.outcome])
-            samples[view] = Sample(scores[key][known], places[key][known], label[known] == 1)
+            samples[view] = Scored(scores[key][known], places[key][known], label[known] == 1)
         return samples
 
 

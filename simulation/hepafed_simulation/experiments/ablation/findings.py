@@ -9,8 +9,9 @@ from scipy import stats
 
 from hepafed_server.report.findings import Figure, Finding, Table
 from hepafed_shared.arrays import Floats
+from hepafed_shared.stats.roc import Ranking
 from hepafed_simulation.experiments.ablation.steps import STEPS, Ablation, is_pooled
-from hepafed_simulation.experiments.compare.significance import Contrast, Ranking
+from hepafed_simulation.experiments.compare.significance import Contrast
 
 if TYPE_CHECKING:
     import matplotlib.figure

@@ -9,10 +9,10 @@ from hepafed_client.site.site import choose_device
 from hepafed_shared.errors import HepafedError
 from hepafed_shared.protocol.patients import Patients
 from hepafed_shared.protocol.rows import Cohort, Rows
+from hepafed_shared.stats.roc import Ranking
 from hepafed_shared.study.schema import Study
 from hepafed_simulation import pooled
 from hepafed_simulation.consortium import Consortium
-from hepafed_simulation.experiments.compare.significance import Ranking
 from hepafed_simulation.simulate import rehearse
 
 

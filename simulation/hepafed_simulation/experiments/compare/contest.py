@@ -16,11 +16,12 @@ from hepafed_shared.models.kind import title_of
 from hepafed_shared.models.risk_model import RiskModel
 from hepafed_shared.protocol.patients import Patients
 from hepafed_shared.protocol.rows import Cohort, Rows
+from hepafed_shared.stats.roc import Ranking
 from hepafed_shared.study.declarations import suggestion
 from hepafed_shared.study.schema import Study
 from hepafed_simulation import pooled
 from hepafed_simulation.consortium import Consortium
-from hepafed_simulation.experiments.compare.significance import Contrast, Ranking
+from hepafed_simulation.experiments.compare.significance import Contrast
 from hepafed_simulation.simulate import rehearse
 
 try:

@@ -7,39 +7,8 @@ from typing import Self
 import numpy as np
 from scipy import stats
 
-from hepafed_shared.analyses.performance.auc import placements
-from hepafed_shared.arrays import Floats
 from hepafed_shared.stats.estimate import Estimate
-
-
-@dataclass(frozen=True)
-class Ranking:
-    """An AUC, and each patient's part in its error.
-
-    DeLong's variance is the sum of the parts' squares. The parts of a difference or of a mean of
-    AUCs on the same patients are the difference or the mean of theirs.
-    """
-
-    auc: float
-    parts: Floats
-
-    @classmethod
-    def of(cls, labels: Floats, scores: Floats) -> Self:
-        """A patient whose label is NaN takes no part."""
-        distinct, rank = np.unique(scores, return_inverse=True)
-        events, others = labels == 1, labels == 0
-        counts = (np.bincount(rank[group], minlength=len(distinct)) for group in (others, events))
-        below = [placements(each.astype(float)) for each in counts]
-        beaten, beating = below[0][rank[events]], 1 - below[1][rank[others]]
-        auc, parts = float(beaten.mean()), np.zeros(len(labels))
-        for group, placed in ((events, beaten), (others, beating)):
-            parts[group] = (placed - auc) / np.sqrt(len(placed) * max(len(placed) - 1, 1))
-        return cls(auc, parts)
-
-    @classmethod
-    def mean(cls, rankings: Sequence["Ranking"]) -> Self:
-        aucs, parts = [each.auc for each in rankings], [each.parts for each in rankings]
-        return cls(float(np.mean(aucs)), np.mean(parts, 0))
+from hepafed_shared.stats.roc import Ranking
 
 
 @dataclass(frozen=True)

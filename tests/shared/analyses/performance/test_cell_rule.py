@@ -8,7 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from hepafed_shared.analyses.performance.curves import coarse_roc
-from hepafed_shared.analyses.performance.histograms import Outcomes, Places
+from hepafed_shared.analyses.performance.histograms import ScoreHistogram
+from hepafed_shared.disclosure.gate import Gate
 from tests.support.performance import OWN, evaluate, scored_frame, scored_study
 
 Z = 1.959964
@@ -137,7 +138,7 @@ def test_a_clinical_score_s_curve_does_not_tell_its_classes(seed):
     events, others = np.random.default_rng(seed).integers([10, 100], [30, 300])
     totals = np.array([events + 20.0, others + 50.0])
     tables = [np.array([[20, 50 + moved], [events, others - moved]]) for moved in range(10)]
-    curves = [coarse_roc(table, totals, 5) for table in tables]
+    curves = [coarse_roc(table, totals, Gate(5)) for table in tables]
     assert len({curve.tobytes() for curve in curves}) <= 3
 
 
@@ -155,14 +156,13 @@ def test_what_the_coordinator_is_told(frame):
         return respond
 
     with pytest.MonkeyPatch.context() as patch:
-        for kind in (Places, Outcomes):
-            for name in ("tally", "alone"):
-                patch.setattr(kind, name, watched(getattr(kind, name)))
+        for name in ("tally", "alone"):
+            patch.setattr(ScoreHistogram, name, watched(getattr(ScoreHistogram, name)))
         evaluate(frame)
     if frame.site.nunique() < 3:
         cells = np.concatenate([answer.ravel() for _, answer in answers])
     else:
-        total = sum(answer for query, answer in answers if isinstance(query, Outcomes))
+        total = sum(answer for query, answer in answers if query.cuts is not None)
         bins = total.reshape(len(total), -1, 2).sum(2)
         cells = bins[bins.sum(1) >= 5]
     assert not ((cells > 0) & (cells < 5)).any()

@@ -3,8 +3,8 @@ import pytest
 from scipy.special import expit, logit
 from statsmodels.stats.meta_analysis import combine_effects
 
-from hepafed_shared.analyses.performance.auc import Auc
 from hepafed_shared.analyses.performance.sites import pooled
+from hepafed_shared.stats.roc import Auc
 
 
 def test_pooling_is_statsmodels_random_effects():

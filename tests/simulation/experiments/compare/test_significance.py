@@ -5,7 +5,8 @@ from hypothesis import strategies as st
 from scipy import stats
 from sklearn.metrics import roc_auc_score
 
-from hepafed_simulation.experiments.compare.significance import Contrast, Ranking
+from hepafed_shared.stats.roc import Ranking
+from hepafed_simulation.experiments.compare.significance import Contrast
 
 
 def scored(seed, size=60):

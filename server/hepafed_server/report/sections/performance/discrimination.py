@@ -4,11 +4,12 @@ from collections.abc import Sequence
 from typing import Any
 
 from hepafed_server.report.findings import Finding, Part, Table
+from hepafed_server.report.sections.performance import panels
+from hepafed_server.report.sections.performance.headline import headline
+from hepafed_server.report.sections.performance.labels import caveat, keys, missing_site
 from hepafed_server.report.wording import Footnotes, entries, in_a_sentence, p_value, title
 from hepafed_shared.analyses.performance.assessment import Assessment
 from hepafed_shared.analyses.performance.curves import Curves
-from hepafed_shared.analyses.performance.sections import panels
-from hepafed_shared.analyses.performance.sections.headline import headline
 from hepafed_shared.study.clinical.catalogue import scores_of
 from hepafed_shared.study.schema import Study
 from hepafed_shared.study.settings import FEWEST_SITES
@@ -52,10 +53,9 @@ def _aucs(study: Study, found: Sequence[Assessment]) -> Table:
     notes, rows = Footnotes(), []
     for each in found:
         counts = each.own.discrimination
-        row = [each.cohort.capitalize(), study.label(each.outcome) + each.extent]
-        row += [notes.cell(counts.patients), notes.cell(counts.events)]
+        row = [*keys(study, each), notes.cell(counts.patients), notes.cell(counts.events)]
         row += [notes.cell(own.discrimination.auc) for own in each.models.values()]
-        row[-len(each.models)] += notes.mark(each.caveat if each.partial else "")
+        row[-len(each.models)] += notes.mark(missing_site(study, each))
         rows.append(row)
     note = "Patients are those whose outcome is known. Intervals are DeLong's."
     if study.private:
@@ -70,17 +70,13 @@ def _comparisons(study: Study, found: Sequence[Assessment]) -> Table:
     notes, rows = Footnotes(), []
     for each in found:
         for name, other in each.comparators.items():
-            share = (
-                f"known for about {other.coverage:.0%} of the patients"
-                if other.coverage < 1
-                else ""
-            )
+            share = f"known for about {other.coverage:.0%} of the patients" * (other.coverage < 1)
             row = [
                 each.cohort.capitalize(),
                 study.label(each.outcome),
                 title(name) + notes.mark(share),
             ]
-            row.append(notes.cell(other.auc) + notes.mark(each.caveat if each.partial else ""))
+            row.append(notes.cell(other.auc) + notes.mark(missing_site(study, each)))
             for gain in map(other.gains.get, kinds):
                 row += [notes.cell(gain), p_value(gain)] if gain else ["", ""]
             rows.append(row)
@@ -105,7 +101,7 @@ def _results(study: Study, found: Sequence[Assessment]) -> dict[str, Any]:
     curves: dict[str, Any] = {}
     for each in found:
         for kind, own in each.models.items():
-            figures = entries(vars(own.discrimination), each.caveat)
+            figures = entries(vars(own.discrimination), caveat(study, each))
             metrics[kind][each.cohort][each.outcome] = figures | {"sites": each.sites}
             if isinstance(drawn := own.curves, Curves):
                 curves.setdefault(kind, {}).setdefault(each.cohort, {})[each.outcome] = {

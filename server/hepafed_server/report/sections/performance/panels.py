@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from hepafed_server.report.drawing import fitted, labelled
 from hepafed_server.report.findings import Figure
+from hepafed_server.report.sections.performance.labels import extent
 from hepafed_server.report.wording import title, with_interval
 from hepafed_shared.analyses.performance.assessment import Assessment
 from hepafed_shared.analyses.performance.curves import Curves
@@ -58,7 +59,7 @@ def _draw(
     for index, each in enumerate(found):
         axes = figure.add_subplot(grid[index])
         axes.set_title(
-            f"{fitted(study.label(each.outcome), 28)}\n{each.cohort.capitalize()}{each.extent}",
+            f"{fitted(study.label(each.outcome), 28)}\n{each.cohort.capitalize()}{extent(each)}",
             size=9,
         )
         if _drawable(each):

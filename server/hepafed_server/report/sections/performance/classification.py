@@ -5,6 +5,7 @@ from statistics import fmean
 from typing import Any
 
 from hepafed_server.report.findings import Finding, Part, Table
+from hepafed_server.report.sections.performance.labels import caveat, extent, keys
 from hepafed_server.report.wording import Footnotes, entries, number, title
 from hepafed_shared.analyses.performance.assessment import Assessment, Performance
 from hepafed_shared.stats.estimate import Absent, Estimate
@@ -32,7 +33,7 @@ def finding(study: Study, found: Sequence[Assessment]) -> Finding:
     for each in found:
         for kind, own in each.models.items():
             figures = {name: getattr(own.classification, name) for name in (*_RATES, "f1")}
-            entry = entries(own.classification.confusion._asdict() | figures, each.caveat)
+            entry = entries(own.classification.confusion._asdict() | figures, caveat(study, each))
             entry |= {"precision": entry["ppv"], "recall": entry["sensitivity"]}
             results[kind].setdefault(each.cohort, {})[each.outcome] = entry | {
                 "threshold": own.threshold
@@ -47,15 +48,12 @@ def finding(study: Study, found: Sequence[Assessment]) -> Finding:
     )
 
 
-def _keys(study: Study, each: Assessment, kind: str) -> list[str]:
-    return [each.cohort.capitalize(), study.label(each.outcome) + each.extent, title(kind)]
-
-
 def _matrices(study: Study, found: Sequence[Assessment]) -> Table:
     notes = Footnotes()
     rows = [
         [
-            *_keys(study, each, kind),
+            *keys(study, each),
+            title(kind),
             f"{own.threshold:.1%}",
             *map(notes.cell, own.classification.confusion),
         ]
@@ -76,8 +74,10 @@ def _rates(study: Study, found: Sequence[Assessment]) -> Table:
             rates = {name: getattr(own.classification, name) for name in _RATES}
             shown = {name: notes.cell(rate, 2) for name, rate in rates.items()}
             for name in () if each.partial else ("specificity", "npv"):
-                shown[name] += notes.mark(each.caveat if isinstance(rates[name], Estimate) else "")
-            rows.append([*_keys(study, each, kind), *shown.values()])
+                shown[name] += notes.mark(
+                    caveat(study, each) if isinstance(rates[name], Estimate) else ""
+                )
+            rows.append([*keys(study, each), title(kind), *shown.values()])
     note = "PPV and NPV are the positive and negative predictive values. Intervals are Wilson's"
     note += ", widened by the privacy noise." if study.private else "."
     columns = ["Cohort", "Outcome", "Model", *_RATES.values()]
@@ -100,12 +100,10 @@ def _macro(study: Study, found: Sequence[Assessment]) -> tuple[Table, dict[str, 
     for cohort in dict.fromkeys(each.cohort for each in found):
         targets = [e for e in found if e.cohort == cohort and e.outcome in study.targets]
         for kind in study.kinds:
-            keys, table = (
-                [cohort.capitalize(), title(kind)],
-                [_averaged(e.models[kind]) for e in targets],
-            )
+            first = [cohort.capitalize(), title(kind)]
+            table = [_averaged(e.models[kind]) for e in targets]
             rows += [
-                [*keys, study.label(e.outcome) + e.extent, *map(cell, row)]
+                [*first, study.label(e.outcome) + extent(e), *map(cell, row)]
                 for e, row in zip(targets, table, strict=True)
             ]
             means, entry = [], dict[str, Any]()
@@ -122,7 +120,7 @@ def _macro(study: Study, found: Sequence[Assessment]) -> tuple[Table, dict[str, 
                 if len(values) < len(column):
                     entry.setdefault("averaged_over", {})[name] = list(values)
                     entry["reason"] = "an outcome's own figure is withheld or not estimable"
-            rows.append([*keys, "Macro average", *means])
+            rows.append([*first, "Macro average", *means])
             results.setdefault(kind, {})[cohort] = entry
     note = "Precision is PPV and recall is sensitivity. Each target outcome has the same weight."
     columns = ["Cohort", "Model", "Outcome", *_MACRO.values()]

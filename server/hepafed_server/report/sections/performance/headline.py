@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 
+from hepafed_server.report.sections.performance.labels import caveat
 from hepafed_server.report.wording import in_a_sentence, listed, number, with_interval
 from hepafed_shared.analyses.performance.assessment import Assessment
 from hepafed_shared.analyses.performance.ranking import ALIKE
@@ -66,7 +67,7 @@ def _accuracy(study: Study, judged: list[Assessment]) -> str:
             continue
         figures.append(f"{with_interval(auc, 2)} for {_quoted(study, each)}")
         if each.partial:
-            remarks.append(f"The AUC for {_quoted(study, each)} is {each.caveat}.")
+            remarks.append(f"The AUC for {_quoted(study, each)} is {caveat(study, each)}.")
         if auc.interval and auc.interval[0] <= 0.5:
             remarks.append(f"For {_quoted(study, each)} it was not clearly better than chance.")
     if figures:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from hepafed_server.report.findings import Finding, Part, Table
+from hepafed_server.report.sections.performance.labels import keys, missing_site
 from hepafed_server.report.wording import Footnotes, entries, title
 from hepafed_shared.analyses.performance.assessment import Assessment
 from hepafed_shared.analyses.performance.subgroups import age_variable, sex_variable
@@ -23,9 +24,8 @@ def finding(study: Study, found: Sequence[Assessment]) -> Finding:
     for each in (each for each in found if isinstance(each.own.discrimination.auc, Estimate)):
         for name in each.own.subgroups:
             aucs = {kind: own.subgroups[name] for kind, own in each.models.items()}
-            keys = [each.cohort.capitalize(), study.label(each.outcome) + each.extent, name]
-            keys[-1] += notes.mark(each.caveat if each.partial else "")
-            rows.append([*keys, *map(notes.cell, aucs.values())])
+            label = name + notes.mark(missing_site(study, each))
+            rows.append([*keys(study, each), label, *map(notes.cell, aucs.values())])
             for kind, auc in aucs.items():
                 cohort = results.setdefault(kind, {}).setdefault(each.cohort, {})
                 cohort.setdefault(each.outcome, {})[name] = entries({"auc": auc})

@@ -4,10 +4,11 @@ from collections.abc import Sequence
 from typing import Any
 
 from hepafed_server.report.findings import Finding, Part, Table
+from hepafed_server.report.sections.performance import panels
+from hepafed_server.report.sections.performance.discrimination import approximate
+from hepafed_server.report.sections.performance.labels import keys, missing_site
 from hepafed_server.report.wording import Footnotes, entries, in_a_sentence, listed, title
 from hepafed_shared.analyses.performance.assessment import Assessment
-from hepafed_shared.analyses.performance.sections import panels
-from hepafed_shared.analyses.performance.sections.discrimination import approximate
 from hepafed_shared.stats.estimate import Estimate
 from hepafed_shared.study.schema import Study
 
@@ -37,7 +38,7 @@ def finding(study: Study, found: Sequence[Assessment]) -> Finding:
     results: dict[str, Any] = {kind: {} for kind in study.kinds}
     for each in found:
         for kind, own in each.models.items():
-            results[kind].setdefault(each.cohort, {})[each.outcome] = entries(vars(own.reliability))
+            results[kind].setdefault(each.cohort, {})[each.outcome] = entries(vars(own.calibration))
     name = "Calibration and net benefit"
     return Finding(name, parts, {"calibration": results}, _warning(study, found), ("12e", "23a"))
 
@@ -46,12 +47,11 @@ def _table(study: Study, found: Sequence[Assessment]) -> Table:
     notes = Footnotes()
     rows = [
         [
-            each.cohort.capitalize(),
-            study.label(each.outcome) + each.extent,
+            *keys(study, each),
             title(kind),
-            notes.cell(own.reliability.slope, 2) + notes.mark(each.caveat if each.partial else ""),
-            notes.cell(own.reliability.intercept, 2),
-            notes.cell(own.reliability.brier),
+            notes.cell(own.calibration.slope, 2) + notes.mark(missing_site(study, each)),
+            notes.cell(own.calibration.intercept, 2),
+            notes.cell(own.calibration.brier),
         ]
         for each in found
         for kind, own in each.models.items()
@@ -64,12 +64,7 @@ def _table(study: Study, found: Sequence[Assessment]) -> Table:
 def _bands(study: Study, found: Sequence[Assessment]) -> Table:
     notes = Footnotes()
     rows = [
-        [
-            e.cohort.capitalize(),
-            study.label(e.outcome),
-            f"{b.low:.3f} to {b.high:.3f}",
-            notes.cell(b.observed),
-        ]
+        [*keys(study, e), f"{b.low:.3f} to {b.high:.3f}", notes.cell(b.observed)]
         for e in found
         for b in e.own.bands
     ]
@@ -85,8 +80,8 @@ def _warning(study: Study, found: Sequence[Assessment]) -> str:
     for each in (each for each in found if each.cohort == cohort):
         own = []
         for estimate, ideal, below, above in (
-            (each.own.reliability.intercept, 0, "too high", "too low"),
-            (each.own.reliability.slope, 1, "too extreme", "too close together"),
+            (each.own.calibration.intercept, 0, "too high", "too low"),
+            (each.own.calibration.slope, 1, "too extreme", "too close together"),
         ):
             if isinstance(estimate, Estimate) and estimate.interval:
                 low, high = estimate.interval

@@ -1,0 +1,1 @@
+"""The sections on how well the models do."""

@@ -1,1 +1,0 @@
-"""The assessments as the report shows them: words, tables, figures and results.json."""
