@@ -6,15 +6,7 @@ import sys
 
 import typer
 
-from hepafed.commands import (
-    ablating,
-    comparing,
-    consortium,
-    preparing,
-    scoring,
-    simulating,
-    sweeping,
-)
+from hepafed.commands import consortium, experimenting, preparing, scoring, simulating
 from hepafed_shared.errors import HepafedError
 
 app = typer.Typer(
@@ -24,7 +16,7 @@ app = typer.Typer(
     # A traceback's local variables would show patient values.
     pretty_exceptions_enable=False,
 )
-for family in (preparing, simulating, sweeping, comparing, ablating, scoring, consortium):
+for family in (preparing, simulating, experimenting, scoring, consortium):
     app.add_typer(family.app)
 
 

@@ -2,6 +2,7 @@
 
 from functools import partial
 from itertools import pairwise
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -12,9 +13,11 @@ from hepafed_shared.arrays import Floats
 from hepafed_shared.stats.roc import Ranking
 from hepafed_simulation.experiments.ablation.steps import STEPS, Ablation, is_pooled
 from hepafed_simulation.experiments.compare.significance import Contrast
+from hepafed_simulation.experiments.files import ExperimentFiles
 
 if TYPE_CHECKING:
     import matplotlib.figure
+FILES = ExperimentFiles("ablation", ("ablation-steps", "ablation-outcomes", "ablation-seeds"))
 
 
 def summary(ablation: Ablation) -> Table:
@@ -88,3 +91,15 @@ def _draw(ablation: Ablation, figure: "matplotlib.figure.Figure") -> None:
     axes.set_yticks(places, [step.title for step in STEPS])
     axes.invert_yaxis()
     axes.set_xlabel("Macro AUC: each seed in grey, and the mean with its 95% interval")
+
+
+def write(ablation: Ablation, out: Path) -> None:
+    rows = [
+        [step.title, str(seed), ablation.cohort, outcome, f"{ranking.auc:.5f}"]
+        for step, by_seed in zip(STEPS, ablation.rankings, strict=True)
+        for seed, rankings in zip(ablation.seeds, by_seed, strict=True)
+        for outcome, ranking in zip(ablation.outcomes, rankings, strict=True)
+    ]
+    aucs = [["step", "seed", "cohort", "outcome", "auc"], *rows]
+    title = "What each part of the graph model adds"
+    FILES.write(out, ablation.study, title, [finding(ablation)], aucs)

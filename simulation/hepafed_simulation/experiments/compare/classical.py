@@ -14,14 +14,20 @@ from sklearn.tree import DecisionTreeClassifier
 from xgboost import XGBClassifier
 
 from hepafed_shared.arrays import Floats
-from hepafed_simulation.experiments.compare.tuning import Comparator, Knob, Sample, Scorer, Settings
+from hepafed_simulation.experiments.compare.tuning import (
+    Comparator,
+    Dataset,
+    Knob,
+    Scorer,
+    Settings,
+)
 
 SVM_ROWS = 10_000
 """A kernel machine's cost grows with the square of its rows, so it gets at most this many."""
 
 
 def _comparator(title: str, estimator: Callable[..., Any], **knobs: Knob) -> Comparator:
-    def train(settings: Settings, fit: Sample, tuning: Sample, seed: int) -> Scorer:
+    def train(settings: Settings, fit: Dataset, tuning: Dataset, seed: int) -> Scorer:
         model = estimator(**settings)
         if "random_state" in model.get_params():
             model.set_params(random_state=seed % 2**31)

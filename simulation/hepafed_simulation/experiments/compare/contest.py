@@ -27,7 +27,7 @@ from hepafed_simulation.simulate import rehearse
 try:
     from hepafed_simulation.experiments.compare.classical import CLASSICAL
     from hepafed_simulation.experiments.compare.neural import NEURAL
-    from hepafed_simulation.experiments.compare.tuning import Sample
+    from hepafed_simulation.experiments.compare.tuning import Dataset
 except ModuleNotFoundError as error:
     raise HepafedError(f'compare needs {error.name}: pip install "hepafed[compare]"') from None
 
@@ -163,9 +163,9 @@ def _comparator(rows: Rows, name: str, trials: int) -> Rankings:
     pooled.run_pooled(base_rates, rows)  # It names an outcome that cannot be learnt.
     study, preprocessing = rows.study, pooled.run_pooled(fit_preprocessing, rows)
 
-    def sample(cohort: Cohort) -> Sample:
+    def sample(cohort: Cohort) -> Dataset:
         own = rows.of(cohort)
-        return Sample(
+        return Dataset(
             preprocessing.apply(study, own.values), own.labels[study.predicted].to_numpy()
         )
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -18,12 +19,14 @@ from hepafed_simulation.experiments.compare.contest import (
     Contest,
 )
 from hepafed_simulation.experiments.compare.significance import Contrast
+from hepafed_simulation.experiments.files import ExperimentFiles
 
 if TYPE_CHECKING:
     import matplotlib.figure
 
 _WHERE = {"external": "at the held-out hospitals", "internal": "on the internal validation rows"}
 _COLUMNS = ["Model", "AUC ± SD", "Difference (95% interval)", "p, DeLong", "p, t-test"]
+FILES = ExperimentFiles("comparison", ("comparison-internal*", "comparison-external*"))
 
 
 def findings(contest: Contest) -> list[Finding]:
@@ -122,3 +125,14 @@ def _method(contest: Contest) -> list[Part]:
             "a seed). This page is computed from the rows themselves, and no ε covers it."
         )
     return paragraphs + [f"{contest.titles[m]}: {why}" for m, why in contest.failures.items()]
+
+
+def write(contest: Contest, out: Path) -> None:
+    rows = [
+        [model, str(seed), cohort, outcome, f"{ranking.auc:.5f}"]
+        for model in contest.models
+        for seed in contest.seeds
+        for (cohort, outcome), ranking in contest.rankings[model, seed].items()
+    ]
+    aucs = [["model", "seed", "cohort", "outcome", "auc"], *rows]
+    FILES.write(out, contest.study, "Is federating worth it?", findings(contest), aucs)

@@ -13,7 +13,13 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from hepafed_shared.arrays import Floats
-from hepafed_simulation.experiments.compare.tuning import Comparator, Knob, Sample, Scorer, Settings
+from hepafed_simulation.experiments.compare.tuning import (
+    Comparator,
+    Dataset,
+    Knob,
+    Scorer,
+    Settings,
+)
 
 BATCH, EPOCHS, PATIENCE = 128, 50, 4
 Body = Callable[[int, int], tuple[nn.Module, int]]
@@ -58,7 +64,7 @@ def _lstm(features: int, width: int) -> tuple[nn.Module, int]:
     return _Recurrent(width), features * width
 
 
-def _train(body: Body, settings: Settings, fit: Sample, tuning: Sample, seed: int) -> Scorer:
+def _train(body: Body, settings: Settings, fit: Dataset, tuning: Dataset, seed: int) -> Scorer:
     """AdamW. It keeps the epoch with the least loss on the tuning rows, where there are any."""
     x, y = torch.tensor(fit.features).float(), torch.tensor(fit.labels).float()
     with torch.random.fork_rng([]):

@@ -19,7 +19,7 @@ Scorer = Callable[[Floats], Floats]
 
 
 @dataclass(frozen=True)
-class Sample:
+class Dataset:
     features: Floats
     labels: Floats
     """A column for each outcome. NaN is unknown."""
@@ -66,12 +66,12 @@ class Knob(NamedTuple):
 @dataclass(frozen=True)
 class Comparator:
     title: str
-    train: Callable[[Settings, Sample, Sample, int], Scorer]
+    train: Callable[[Settings, Dataset, Dataset, int], Scorer]
     """Takes the settings, the rows to fit, the tuning rows and a seed."""
     knobs: Mapping[str, Knob]
     multi_task: bool = False
 
-    def tuned(self, fit: Sample, tuning: Sample, trials: int, seed: int) -> Scorer:
+    def tuned(self, fit: Dataset, tuning: Dataset, trials: int, seed: int) -> Scorer:
         """Its scores have a column for each outcome of `fit`."""
         if self.multi_task:
             return self._best(fit, tuning, trials, seed)
@@ -79,7 +79,7 @@ class Comparator:
         each = [self._best(fit.outcome(i), tuning.outcome(i), trials, seed) for i in columns]
         return lambda features: np.column_stack([scorer(features) for scorer in each])
 
-    def _best(self, fit: Sample, tuning: Sample, trials: int, seed: int) -> Scorer:
+    def _best(self, fit: Dataset, tuning: Dataset, trials: int, seed: int) -> Scorer:
         """The first trial has the defaults. They also stand where the tuning rows cannot judge."""
         defaults = {name: knob.default for name, knob in self.knobs.items()}
         if trials == 1 or not defaults or not tuning.rankable:

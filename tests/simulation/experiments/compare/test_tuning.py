@@ -5,7 +5,7 @@ pytest.importorskip("optuna")
 
 from hepafed_simulation.experiments.compare import tuning
 from hepafed_simulation.experiments.compare.contest import COMPARATORS
-from hepafed_simulation.experiments.compare.tuning import Comparator, Knob, Sample
+from hepafed_simulation.experiments.compare.tuning import Comparator, Dataset, Knob
 
 
 def sample(size, seed):
@@ -13,7 +13,7 @@ def sample(size, seed):
     random = np.random.default_rng(seed)
     features = random.normal(size=(size, 4))
     labels = 1.0 * (features[:, :2] + random.normal(0, 0.3, (size, 2)) > 0.3)
-    return Sample(features, np.where(random.random((size, 2)) < 0.1, np.nan, labels))
+    return Dataset(features, np.where(random.random((size, 2)) < 0.1, np.nan, labels))
 
 
 @pytest.mark.parametrize("name", COMPARATORS)
