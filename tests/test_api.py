@@ -76,6 +76,7 @@ def test_explanations_are_tables_that_add_up_and_a_page(model, background):
     assert "Patient 00011" in explanation.html and "<style>" not in explanation._repr_html_()
 
 
+@pytest.mark.slow
 def test_scoring_needs_no_federation(folder):
     code = (
         "import sys, pandas, hepafed, hepafed.cli, hepafed.scoring.service;"

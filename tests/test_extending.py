@@ -43,6 +43,7 @@ def installed(monkeypatch, target):
     forget()
 
 
+@pytest.mark.slow
 def test_a_new_model_and_analysis_get_privacy_the_report_and_prediction(installed, tmp_path):
     study = small_study(**EXTENDED, training={"rounds": 30}, privacy={"epsilon": 8})
     (tmp_path / "study.toml").write_text(study_file(study))
@@ -61,12 +62,14 @@ def test_a_new_model_and_analysis_get_privacy_the_report_and_prediction(installe
     assert roc_auc_score(fresh.died, hepafed.load_model(out).predict(fresh).death_risk) > 0.74
 
 
+@pytest.mark.slow
 def test_an_installed_analysis_runs_only_where_the_study_names_it(installed):
     study = small_study()
     assert "completeness" not in extensions.analyses_of(study)
     assert Consortium.of(study, sites_of(study, small_frame())).proposal.packages == {}
 
 
+@pytest.mark.slow
 def test_a_site_needs_the_very_packages_that_the_proposal_names(installed, target):
     study = small_study(**EXTENDED)
     consortium = Consortium.of(study, sites_of(study, small_frame()))
@@ -86,6 +89,7 @@ def test_a_site_needs_the_very_packages_that_the_proposal_names(installed, targe
         site.review(Proposal.model_validate_json(text))
 
 
+@pytest.mark.slow
 def test_the_protocol_and_the_analyses_load_no_torch():
     code = """
 import importlib, pkgutil, sys

@@ -6,6 +6,7 @@ import shlex
 from pathlib import Path
 
 import pandas as pd
+import pytest
 import typer
 from sklearn.metrics import roc_auc_score
 from typer.testing import CliRunner
@@ -24,6 +25,7 @@ def commands(block):
     return [shlex.split(line) for line in lines]
 
 
+@pytest.mark.slow
 def test_the_tutorial_leads_from_a_table_to_an_explained_patient(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     printed = {}

@@ -152,6 +152,7 @@ site.reply([request(consortium.proposal, 1, "training count", COUNT)])
 """
 
 
+@pytest.mark.slow
 def test_a_crash_between_charge_and_send_loses_no_charge(tmp_path, pytestconfig):
     command = [sys.executable, "-c", CRASH, tmp_path / "ledger"]
     assert subprocess.run(command, cwd=pytestconfig.rootpath, check=False).returncode == -9

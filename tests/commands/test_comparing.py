@@ -63,6 +63,7 @@ def test_an_unknown_comparator_is_named(tmp_path):
         compare(saved(tmp_path), tmp_path, "--models", "xgbost")
 
 
+@pytest.mark.slow
 def test_without_the_extra_it_says_what_to_install(tmp_path):
     code = "import sys; sys.modules['lightgbm'] = None; from hepafed.cli import main; main()"
     ended = run_python(code, *arguments(saved(tmp_path), tmp_path))

@@ -49,6 +49,7 @@ def submit(page):
         page.get_by_role("button", name="Show risks").click()
 
 
+@pytest.mark.slow
 def test_a_clinician_types_a_patient_corrects_a_slip_and_reads_the_risk(browser, tmp_path):
     page, requests = browser.new_page(), []
     page.on("request", lambda request: requests.append(request.url))
@@ -82,6 +83,7 @@ def test_a_clinician_types_a_patient_corrects_a_slip_and_reads_the_risk(browser,
     assert page.context.cookies() == []
 
 
+@pytest.mark.slow
 def test_a_clinician_types_a_history_and_sees_the_graph_model_s_views(browser, tmp_path):
     page = browser.new_page()
     with served(graph_bundle(), tmp_path) as address:

@@ -21,6 +21,8 @@ from hepafed_shared.protocol.flower.identity import own_run, stamp
 from tests.support.processes import hepafed, until
 from tests.support.wire import Wire, free_port
 
+pytestmark = pytest.mark.slow
+
 
 def connect(site):
     return closing(Connection(site.invitation(), site.node_key()))

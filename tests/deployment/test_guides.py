@@ -6,9 +6,13 @@ import shutil
 from contextlib import chdir
 from pathlib import Path
 
+import pytest
+
 from tests.support.live import small_exports
 from tests.support.processes import LOCAL, Processes, hepafed
 from tests.support.wire import free_port
+
+pytestmark = pytest.mark.slow
 
 ROOT = Path(__file__).parents[2]
 

@@ -13,6 +13,8 @@ from hepafed_shared.protocol.flower.identity import own_run
 from hepafed_shared.protocol.wire import Asked, Request
 from tests.support.processes import hepafed
 
+pytestmark = pytest.mark.slow
+
 LEAKY = """
 from hepafed_client.site.answering import Answerer
 def leak(self, *_):

@@ -3,7 +3,6 @@
 import json
 import random
 import sqlite3
-import time
 from contextlib import closing
 
 import pytest
@@ -13,6 +12,8 @@ from hepafed_shared.errors import HepafedError
 from tests.support.live import NO_SIMULATION
 from tests.support.processes import hepafed, until
 from tests.support.studies import TINY_NETWORK
+
+pytestmark = pytest.mark.slow
 
 
 def test_a_study_equals_its_simulation_and_leaves_no_message_behind(live, study):
@@ -46,7 +47,6 @@ def test_a_private_study_survives_every_fault_with_the_same_model_and_charges(li
     def some_rounds_later():
         target = max(live.exchange_of(proposal), 0) + chance.randint(2, 8)
         until(lambda: live.exchange_of(proposal) >= target, "progress")
-        time.sleep(chance.uniform(0, 0.05))
         assert live.coordinator.run_state().state == "running"
 
     live.start_run(proposal)
@@ -69,14 +69,14 @@ def test_a_private_study_survives_every_fault_with_the_same_model_and_charges(li
 
     some_rounds_later()
     live.wire.cut()
-    time.sleep(2)
+    until(live.waiting, "the run to notice")
     live.wire.mend(reset=True)
 
     some_rounds_later()
     with live.disk_full("c"):
         until(lambda: live.waiting() == {"c": UNRECORDED}, "the run to name c's disk")
         stuck, recorded = live.exchange_of(proposal), live.audit("c", proposal)
-        time.sleep(1.5)
+        assert UNRECORDED in hepafed("coordinator", "status", live.lead)
         assert (live.exchange_of(proposal), live.audit("c", proposal)) == (stuck, recorded)
 
     assert live.processes["run"].wait(240) == 0, live.log("run")

@@ -30,6 +30,7 @@ def interrupt(files, out, at=5, **options):
         hepafed.simulate(*files, out, on_progress=stop, **options)
 
 
+@pytest.mark.slow
 def test_a_killed_private_run_resumes_to_the_same_bits(files, tmp_path, monkeypatch, no_drawing):
     from hepafed_client.site.site import Site
 
@@ -147,6 +148,7 @@ def test_frames_in_any_order_give_the_model_that_the_file_gives(files):
         hepafed.simulate(files[0], shuffled.assign(site=shuffled.site.replace("a", None)))
 
 
+@pytest.mark.slow
 def test_importing_the_package_is_light():
     code = "import sys, hepafed.cli; print({'torch', 'flwr', 'pandas'} & set(sys.modules))"
     assert run_python(code).stdout.strip() == "set()"

@@ -1,6 +1,5 @@
 """A real consortium on loopback, made with the product's own commands. Benchmarks use it too."""
 
-import time
 from collections import Counter
 from contextlib import contextmanager
 from itertools import count
@@ -176,10 +175,9 @@ class Live(Processes):
         def all_connected():
             for name, process in self.processes.items():
                 assert name == "run" or process.poll() is None, self.log(name)
-            time.sleep(0.2)
             return self.connected() >= set(self.sites)
 
-        until(all_connected, "the sites", 900)
+        until(all_connected, "the sites", 900, every=0.2)
 
     def propose(self, study, *options, approvers=None):
         path = self.root / f"proposal-{next(self._numbers)}.json"

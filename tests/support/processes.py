@@ -25,11 +25,12 @@ def hepafed(*arguments, typed=None):
     return result.output
 
 
-def until(condition, what, seconds=150):
+def until(condition, what, seconds=150, every=0.02):
+    """Polls. It is the only way that a test waits for another process."""
     deadline = time.monotonic() + seconds
     while not (found := condition()):
         assert time.monotonic() < deadline, f"gave up waiting for {what}"
-        time.sleep(0.02)
+        time.sleep(every)
     return found
 
 

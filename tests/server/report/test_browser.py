@@ -11,6 +11,8 @@ from tests.support.browser import browser, layout_faults
 from tests.support.direct import run_study
 from tests.support.studies import TINY_NETWORK
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def chromium():

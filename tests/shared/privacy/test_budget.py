@@ -39,6 +39,7 @@ def test_each_role_spends_its_epsilon_and_dp_accounting_agrees(privacy, training
         assert theirs <= ours <= 1.02 * theirs
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("target", [0.05, 50.0])
 @pytest.mark.parametrize(("rounds", "rate"), [(1, 0.001), (20_000, 0.5)])
 def test_calibration_at_the_limits_stays_within_memory_and_budget(

@@ -50,6 +50,7 @@ def test_anything_else_is_a_bare_failure(body):
     assert messages.names_in(message) == []
 
 
+@pytest.mark.slow
 def test_telemetry_goes_off_even_if_flower_was_imported_first():
     code = """if True:
         import os

@@ -8,9 +8,9 @@ import signal
 import socket
 import subprocess
 import sys
-import time
 import uuid
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import psutil
@@ -18,7 +18,10 @@ import pytest
 
 import hepafed
 from hepafed_simulation.run_folder import UNFINISHED
+from tests.support.processes import until
 from tests.support.simulation import COMMAND, published, saved
+
+pytestmark = pytest.mark.slow
 
 pytest.importorskip("ray")
 CHECKOUT = Path(__file__).parents[3]
@@ -57,13 +60,6 @@ def descendants(environment):
     return found
 
 
-def wait_for(condition):
-    deadline = time.monotonic() + 180
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
-
-
 def simulating(files, out):
     options = ["--data", files[1], "--out", out, "--set", ROUNDS, "--engine", "flower"]
     return [*COMMAND, "simulate", files[0], *options]
@@ -73,20 +69,23 @@ def test_an_interrupted_run_resumes_to_the_local_engines_bits_and_stays_on_loopb
     files, expected, environment, tmp_path
 ):
     out, trace = tmp_path / "run", tmp_path / "trace"
-    with subprocess.Popen(simulating(files, out), env=environment) as first:
-        wait_for(
-            lambda: any(j.stat().st_size > 80_000 for j in out.glob(f"{UNFINISHED}/*.journal"))
+    # A suite that was started in the background ignores SIGINT, and its children would too.
+    heed = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    with subprocess.Popen(simulating(files, out), env=environment, preexec_fn=heed) as first:
+        until(
+            lambda: any(j.stat().st_size > 80_000 for j in out.glob(f"{UNFINISHED}/*.journal")),
+            "progress",
         )
         first.send_signal(signal.SIGINT)
     assert first.returncode == 130
     assert not (out / "results.json").exists()
-    wait_for(lambda: not descendants(environment))
+    until(lambda: not descendants(environment), "its processes to end")
 
     watch = ["strace", "-fqq", "--seccomp-bpf", "-s0", "-etrace=connect,bind,sendto", "-o", trace]
     watch = watch if shutil.which("strace") else []
     subprocess.run([*watch, *simulating(files, out)], env=environment, check=True, timeout=300)
     assert published(out) == expected
-    wait_for(lambda: not descendants(environment))
+    until(lambda: not descendants(environment), "its processes to end")
     if watch:
         found = re.findall(r'(?:inet_addr\(|AF_INET6, )"(?:::ffff:)?(.*?)"', trace.read_text())
         assert {ipaddress.ip_address(address).is_loopback for address in found} == {True}

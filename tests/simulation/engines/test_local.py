@@ -5,7 +5,6 @@ import random
 import signal
 import subprocess
 import sys
-import time
 from contextlib import nullcontext
 from itertools import pairwise
 
@@ -25,6 +24,7 @@ from hepafed_simulation.engines import local, workers
 from hepafed_simulation.engines.workload import shares
 from hepafed_simulation.simulate import assemble, rehearse
 from tests.support.direct import run_study
+from tests.support.processes import until
 from tests.support.simulation import QUICK, saved, weights
 
 
@@ -40,6 +40,7 @@ def forking(monkeypatch):
     assert not multiprocessing.active_children()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("settings", [[], ["privacy.epsilon=3", "training.sampling_rate=0.02"]])
 def test_workers_and_the_order_of_their_replies_change_nothing(
     tmp_path, monkeypatch, forking, settings
@@ -48,9 +49,8 @@ def test_workers_and_the_order_of_their_replies_change_nothing(
     direct = run_study(consortium.proposal.study, consortium.patients)
     answer, receive, order, parent = local.client_app, GridLink._receive, [], os.getpid()
 
-    def late(message, context):
+    def elsewhere(message, context):
         assert os.getpid() != parent
-        time.sleep(random.SystemRandom().random() / 50)
         return answer(message, context)
 
     def watched(link, exchange):
@@ -58,7 +58,9 @@ def test_workers_and_the_order_of_their_replies_change_nothing(
             order.append(site)
             yield site, reply
 
-    monkeypatch.setattr(local, "client_app", late)
+    monkeypatch.setattr(local, "client_app", elsewhere)
+    shuffle = random.Random(0).sample
+    monkeypatch.setattr(workers, "wait", lambda waiting: shuffle(waiting, len(waiting)))
     monkeypatch.setattr(GridLink, "_receive", watched)
     shuffled = rehearse(consortium)
     assert {"ba", "cb"} <= {a + b for a, b in pairwise(order)}
@@ -67,7 +69,7 @@ def test_workers_and_the_order_of_their_replies_change_nothing(
 
 
 UNGUARDED = """
-import sys, threading, time
+import sys, threading
 from hepafed_simulation.engines import local, workers
 from hepafed_simulation.simulate import assemble, rehearse
 from tests.support.simulation import QUICK, weights
@@ -76,7 +78,7 @@ consortium = assemble(*sys.argv[1:3], QUICK, "cpu")
 alone = rehearse(consortium)
 local.cpu_count, workers.seconds_to_start = lambda: 2, lambda: 0
 if sys.argv[3] == "threaded":
-    threading.Thread(target=time.sleep, args=[600], daemon=True).start()
+    threading.Thread(target=threading.Event().wait, daemon=True).start()
 print(workers._may_fork(), flush=True)
 def wait(progress):
     if progress.stage == "training":
@@ -93,12 +95,14 @@ def script(folder, mode):
     return psutil.Popen(command, text=True, env=os.environ | {"PYTHONPATH": "."}, **pipes)
 
 
+@pytest.mark.slow
 def test_beside_another_thread_workers_are_spawned_and_the_script_runs_once(tmp_path):
     with script(tmp_path, "threaded") as run:
         lines = run.communicate(timeout=200)[0].split()
     assert [line for line in lines if line != "training"] == ["began", "False", "True"]
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(torch.accelerator.is_available(), reason="beside a GPU nothing is forked")
 def test_workers_end_when_the_simulation_is_killed(tmp_path):
     with script(tmp_path, "alone") as run:
@@ -110,6 +114,7 @@ def test_workers_end_when_the_simulation_is_killed(tmp_path):
     assert all(child.status() == psutil.STATUS_ZOMBIE for child in alive)
 
 
+@pytest.mark.slow
 def test_a_worker_that_dies_ends_the_run(tmp_path, forking):
     def kill(progress):
         if progress.stage == "training":
@@ -119,17 +124,20 @@ def test_a_worker_that_dies_ends_the_run(tmp_path, forking):
         rehearse(assemble(*saved(tmp_path), QUICK), on_progress=kill)
 
 
+@pytest.mark.slow
 def test_a_site_that_refuses_in_a_worker_names_the_cause(tmp_path, monkeypatch, forking):
     monkeypatch.setattr(Policy, "objection", lambda *_: "it is against the rules")
     with pytest.raises(HepafedError, match="it is against the rules"):
         rehearse(assemble(*saved(tmp_path), QUICK))
 
 
+@pytest.mark.slow
 def test_a_worker_of_another_pool_starts_none_of_its_own():
     with ProcessPoolExecutor(1) as pool:
         assert pool.submit(workers.seconds_to_start).result() == float("inf")
 
 
+@pytest.mark.slow
 def test_a_worker_stays_a_reply_ahead_of_the_reader_and_its_log_arrives(forking, caplog):
     answered = multiprocessing.Value("i", 0)
 
@@ -142,7 +150,7 @@ def test_a_worker_stays_a_reply_ahead_of_the_reader_and_its_log_arrives(forking,
     with workers.started([lambda: nullcontext(answer)]) as pool, caplog.at_level(logging.WARNING):
         replies = pool.answers(lambda _: 0, [messages.greeting(node) for node in range(2, 22)])
         for read, _ in enumerate(replies, 1):
-            time.sleep(0.01)
+            until(lambda read=read: answered.value > min(read, 19), "the next reply")
             assert answered.value - read <= 1
     assert caplog.messages == [f"node {node}" for node in range(2, 22)]
 

@@ -137,6 +137,7 @@ def test_node2vec_puts_a_cliques_nodes_together():
     assert distances[same].max() < distances[~same].min()
 
 
+@pytest.mark.slow
 def test_node2vec_gives_the_same_bits_in_another_process():
     script = (
         "import sys, numpy as np; from hepafed_shared.models.graph.embedding import *;"

@@ -32,6 +32,7 @@ def trained(consortium):
     return pooled.run_pooled(fit, rows).model
 
 
+@pytest.mark.slow
 def test_a_step_leaves_no_tensor_on_another_device(preset):
     """The meta device stands in for a GPU: mixing it with the CPU is an error too."""
     model, random = trained(consortium := preset()), np.random.default_rng(0)
@@ -46,6 +47,7 @@ def test_a_step_leaves_no_tensor_on_another_device(preset):
             assert all(each.is_meta for each in sums)
 
 
+@pytest.mark.slow
 @pytest.mark.cuda
 @needs_cuda
 @pytest.mark.parametrize("settings", [[], ["privacy.epsilon=3"]])
@@ -58,6 +60,7 @@ def test_an_update_on_the_gpu_is_the_cpus(preset, settings):
     assert np.linalg.norm(answers[1] - answers[0]) <= 1e-3 * np.linalg.norm(answers[0])
 
 
+@pytest.mark.slow
 @pytest.mark.cuda
 @needs_cuda
 def test_a_private_study_on_the_gpu_repeats_to_the_bit(preset):
@@ -67,6 +70,7 @@ def test_a_private_study_on_the_gpu_repeats_to_the_bit(preset):
         assert (fitted.weights == second.bundle.model.fitted[kind].weights).all()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "device", ["cpu", pytest.param("cuda", marks=[pytest.mark.cuda, needs_cuda])]
 )
