@@ -32,6 +32,8 @@ class Assessor:
             else own_background(predictor, own_patients)
         )
         self.factors = factors_of(predictor)
+        means = predictor.log_odds(self.background.values).mean(axis=0)
+        self.base = dict(zip(predictor.outcomes, means.tolist(), strict=True))
 
     def assess(self, values: pd.DataFrame, *, explain: bool = True) -> Assessment:
         """`values` has one row."""
@@ -63,9 +65,7 @@ class Assessor:
     def _reasons(self, patient: pd.Series, imputed: set[str]) -> dict[str, Reasons]:
         found = attribute(self.predictor, self.factors, patient, self.background.values)
         reasons = {}
-        for outcome, base, row in zip(
-            self.predictor.outcomes, found.base, found.values, strict=True
-        ):
+        for (outcome, base), row in zip(self.base.items(), found, strict=True):
             factors = [
                 Reason(
                     name=factor.name,

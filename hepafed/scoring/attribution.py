@@ -8,7 +8,6 @@ on the order, so they are exact: β(x − the background's mean).
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -23,17 +22,10 @@ from hepafed_shared.arrays import Floats
 _STEPS_AT_ONCE = 32
 
 
-@dataclass(frozen=True)
-class Attribution:
-    base: Floats
-    """The background's mean log odds of each outcome."""
-    values: Floats
-    """A row for each outcome, and a column for each factor."""
-
-
 def attribute(
     predictor: Predictor, factors: Sequence[Factor], patient: pd.Series, background: pd.DataFrame
-) -> Attribution:
+) -> Floats:
+    """A row for each outcome, and a column for each factor."""
     columns, own = background.columns, patient[background.columns].to_numpy(float)
     pairs = max(1, STEPS // (len(background) * len(factors)))
     starts = np.tile(background.to_numpy(), (2 * pairs, 1))
@@ -59,4 +51,4 @@ def attribute(
         n_samples=1,
         perturbations_per_eval=_STEPS_AT_ONCE,
     )
-    return Attribution(predictor.log_odds(background).mean(axis=0), walks.double().mean(0).numpy())
+    return np.asarray(walks.double().mean(0))

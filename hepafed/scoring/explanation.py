@@ -20,18 +20,12 @@ class Explanation:
 
     def __init__(self, assessor: Assessor, intake: Intake, index: pd.Index) -> None:
         self._assessor, self._intake, self._index = assessor, intake, index
+        self.base = assessor.base
 
     @property
     def background(self) -> pd.DataFrame:
         """Numbers in the model's units, and categories as the position of their level."""
         return self._assessor.background.values[self._assessor.predictor.inputs]
-
-    @cached_property
-    def base(self) -> dict[str, float]:
-        """The background's mean log odds."""
-        predictor = self._assessor.predictor
-        means = predictor.log_odds(self._assessor.background.values).mean(axis=0)
-        return dict(zip(predictor.outcomes, means.tolist(), strict=True))
 
     @cached_property
     def shap(self) -> dict[str, pd.DataFrame]:
@@ -41,7 +35,7 @@ class Explanation:
         refusals = predictor.predict(values).refusals
         found = np.full((len(predictor.outcomes), len(values), len(factors)), np.nan)
         for row in set(range(len(values))) - refusals.keys():
-            found[:, row] = attribute(predictor, factors, values.iloc[row], background).values
+            found[:, row] = attribute(predictor, factors, values.iloc[row], background)
         names = [factor.name for factor in factors]
         return {
             outcome: pd.DataFrame(table, self._index, names)

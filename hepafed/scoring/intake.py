@@ -75,7 +75,11 @@ def read_intake(
         reader.report_stray_entries(known)
         _require_history(whole, reader)
     else:
-        site = _site(study, data, mapping)
+        site = Site.at(data if isinstance(data, Path) else None, study.data, mapping)
+        if not isinstance(data, Path):
+            site = FrameSite(
+                Path("the tables"), site.data, site.mapping, site.mapping_name, [], data
+            )
         reader = patients_table(study, site)
     patients = read_patients(study, site, reader, outcomes=False)
     values = patients.values if study is whole else read_history(whole, reader, patients.values)
@@ -96,13 +100,6 @@ def as_written(study: Study, intake: Intake) -> pd.DataFrame:
             levels: pd.Index = pd.Index(variable.levels)
             table[name] = pd.Categorical.from_codes(codes, levels)
     return table if intake.ids is None else table.set_axis(intake.ids)
-
-
-def _site(study: Study, data: Path | Mapping[str, pd.DataFrame], mapping: Path | None) -> Site:
-    if isinstance(data, Path):
-        return Site.at(data, study.data, mapping)
-    site = Site.at(None, study.data, mapping)
-    return FrameSite(Path("the tables"), site.data, site.mapping, site.mapping_name, frames=data)
 
 
 def _require_history(study: Study, reader: Reader) -> None:

@@ -79,12 +79,9 @@ class Predictor:
         reasons: dict[int, str] = {}
         for what, names in (("conditions and drugs", recorded), ("inputs", self.measured)):
             missing, most = values[names].isna().to_numpy().sum(axis=1), self.most_missing(names)
-            reasons |= {
-                int(
-                    row
-                ): f"{missing[row]} of {len(names)} {what} are missing, and the limit is {most}"
-                for row in np.flatnonzero(missing > most)
-            }
+            for row in np.flatnonzero(missing > most).tolist():
+                lacking = f"{missing[row]} of {len(names)} {what}"
+                reasons[row] = f"{lacking} are missing, and the limit is {most}"
         return reasons
 
     def predict(self, values: pd.DataFrame) -> Predictions:

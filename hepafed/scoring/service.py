@@ -12,7 +12,6 @@ from starlette.types import ASGIApp
 
 from hepafed.scoring.assessment import Assessment
 from hepafed.scoring.assessor import Assessor
-from hepafed.scoring.form import typed_from
 from hepafed.scoring.guard import Guard
 from hepafed.scoring.page import Panel, form_page, panel_of
 from hepafed.scoring.typed_patient import EntryError, TypedPatient, read_typed
@@ -46,7 +45,7 @@ def service(assessor: Assessor, hosts: Collection[str] = ()) -> ASGIApp:
 
     def answered(fields: dict[str, str]) -> HTMLResponse:
         try:
-            values = read_typed(assessor.predictor, typed_from(fields))
+            values = read_typed(assessor.predictor, TypedPatient.posted(fields))
         except EntryError as error:
             panel = Panel("Result", refusal="No risk is given. Correct the marked values.")
             return HTMLResponse(form_page(assessor, fields, error.problems, panel), _REFUSED)

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, Self
 
 import pandas as pd
 from pydantic import ConfigDict, Field, StrictBool, StrictFloat, StrictInt
@@ -35,6 +35,16 @@ class TypedPatient(Frozen):
     a drug, absent."""
     units: dict[Name, _Text] = Field(default_factory=dict)
     """For a laboratory value that is not in the model's unit."""
+
+    @classmethod
+    def posted(cls, fields: Mapping[str, str]) -> Self:
+        """From the form, whose fields are named by section and variable, as in "values:age"."""
+        sections: dict[str, dict[str, str]] = {"values": {}, "units": {}}
+        for key, text in fields.items():
+            section, _, name = key.partition(":")
+            if section in sections and 0 < len(name) <= 200:
+                sections[section][name] = text
+        return cls.model_validate(sections)
 
 
 class EntryError(HepafedError):

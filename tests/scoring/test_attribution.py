@@ -8,6 +8,7 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from hepafed.scoring.assessor import Assessor
 from hepafed.scoring.attribution import attribute
 from hepafed.scoring.background import own_background, pooled_background
 from hepafed.scoring.factors import factors_of
@@ -39,7 +40,7 @@ def explained(predictor, values, background=None):
 def test_values_add_up_to_the_prediction(changes):
     predictor, values = Predictor(shaken(trained())), values_of(PATIENT | changes)
     found = explained(predictor, values)
-    total = found.base + found.values.sum(axis=1)
+    total = list(Assessor(predictor).base.values()) + found.sum(axis=1)
     np.testing.assert_allclose(total, predictor.log_odds(values)[0], atol=1e-6)
 
 
@@ -57,7 +58,7 @@ def test_the_logistic_model_has_its_closed_form_about_the_pooled_means():
     shares = background.ascites.value_counts(normalize=True).sort_index().to_numpy()
     expected += [([0, 1, 0] - shares) @ beta[4:7], -background.confused.mean() * beta[7]]
     found = explained(predictor, values_of(PATIENT))
-    np.testing.assert_allclose(found.values.T, expected, atol=1e-6)
+    np.testing.assert_allclose(found.T, expected, atol=1e-6)
     np.testing.assert_allclose(shares, summary["ascites"].shares, atol=0.01)
 
 
@@ -75,21 +76,21 @@ def test_a_network_s_values_are_near_shapley_s_sum_over_all_coalitions():
         if not taken[at]:
             gain = worth[(*taken[:at], 1, *taken[at + 1 :])] - worth[taken]
             exact[at] += gain / (6 * math.comb(5, sum(taken)))
-    np.testing.assert_allclose(explained(predictor, values).values.T, exact, atol=0.005)
+    np.testing.assert_allclose(explained(predictor, values).T, exact, atol=0.005)
     alone = [worth[tuple(row)] - worth[(0,) * 6] for row in np.eye(6, dtype=int)]
     assert np.abs(alone - exact).max() > 0.02, "the network must have interactions to share out"
 
 
 def test_an_explanation_is_the_same_each_time_and_leaves_the_seed_alone():
     predictor, state = Predictor(shaken(trained())), torch.get_rng_state()
-    first, second = (explained(predictor, values_of(PATIENT)).values for _ in range(2))
+    first, second = (explained(predictor, values_of(PATIENT)) for _ in range(2))
     np.testing.assert_array_equal(first, second)
     assert torch.equal(state, torch.get_rng_state())
 
 
 def test_a_patient_explained_against_themself_has_no_reasons():
     predictor, values = Predictor(shaken(trained())), values_of(PATIENT)
-    assert not explained(predictor, values, own_background(predictor, values).values).values.any()
+    assert not explained(predictor, values, own_background(predictor, values).values).any()
 
 
 def test_a_site_s_background_ignores_row_order_and_unscorable_rows():

@@ -26,11 +26,6 @@ class _Placed(NamedTuple):
     drawing: Markup | None = None
 
 
-class _Section(NamedTuple):
-    title: str
-    parts: list[_Placed]
-
-
 def write_page(
     path: Path,
     title: str,
@@ -41,7 +36,7 @@ def write_page(
 ) -> None:
     """Writes the page at `path`, and tables/*.csv and figures/*.svg beside it."""
     files = _Files(path.parent, synthetic)
-    sections = [_Section(f.title, [files.place(p) for p in f.parts]) for f in findings if f.parts]
+    sections = [(f.title, [files.place(p) for p in f.parts]) for f in findings if f.parts]
     template = templates(__package__).get_template("page.html")
     page = template.render(
         title=title,
