@@ -5,7 +5,7 @@ import tomli_w
 from scipy import stats
 from typer.testing import CliRunner
 
-from hepafed.commands.ablating import app
+from hepafed.cli import app
 from hepafed_shared.errors import HepafedError
 from hepafed_simulation.experiments.ablation.steps import STEPS
 from tests.support.graphs import graph_document, graph_frame, graph_study
@@ -30,7 +30,7 @@ def test_it_reports_each_step_with_its_interval_and_replaces_nothing(tmp_path):
     def run(*more):
         with joblib.parallel_config("sequential"):
             words = [*map(str, arguments), "--seeds", "2", *more]
-            return CliRunner().invoke(app, words, catch_exceptions=False).output
+            return CliRunner().invoke(app, ["ablate", *words], catch_exceptions=False).output
 
     output, page = run(), (tmp_path / "ablation.html").read_text()
     macro = pd.read_csv(tmp_path / "ablation.csv").groupby(["step", "seed"]).auc.mean().unstack()
