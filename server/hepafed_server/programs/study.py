@@ -31,10 +31,4 @@ def study_program(
             for name, own in analyses_of(study).items()
         }
     )
-    gate = Gate.of(study)
-    # Analyses that still word their own findings return a list of them.
-    found = {
-        n: r if isinstance(r, list) else gate.publish(r)
-        for n, r in (main.results | results).items()
-    }
-    return main.model, found
+    return main.model, Gate.of(study).publish(main.results | results)
