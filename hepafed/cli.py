@@ -6,7 +6,7 @@ import sys
 
 import typer
 
-from hepafed.commands import consortium, experimenting, preparing, scoring, simulating
+from hepafed.commands import coordinating, experimenting, preparing, scoring, simulating, stewarding
 from hepafed_shared.errors import HepafedError
 
 app = typer.Typer(
@@ -16,8 +16,10 @@ app = typer.Typer(
     # A traceback's local variables would show patient values.
     pretty_exceptions_enable=False,
 )
-for family in (preparing, simulating, experimenting, scoring, consortium):
+for family in (preparing, simulating, experimenting, scoring):
     app.add_typer(family.app)
+app.add_typer(coordinating.app, name="coordinator")
+app.add_typer(stewarding.app, name="site")
 
 
 def main() -> None:

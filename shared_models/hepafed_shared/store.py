@@ -1,8 +1,6 @@
 """A SQLite file that only its owner can read, with a format version."""
 
 import sqlite3
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
 from hepafed_shared.errors import HepafedError
@@ -28,11 +26,3 @@ def open_store(path: Path | None, schema: str, version: int) -> sqlite3.Connecti
     except sqlite3.DatabaseError as error:
         raise HepafedError(f"{path} cannot be opened: {error}") from None
     return db
-
-
-@contextmanager
-def transaction(db: sqlite3.Connection) -> Iterator[None]:
-    """Holds the write lock from the first read, so that another process cannot come between."""
-    db.execute("BEGIN IMMEDIATE")
-    with db:
-        yield

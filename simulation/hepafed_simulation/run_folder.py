@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Iterator
 from contextlib import closing, contextmanager, suppress
-from dataclasses import dataclass
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -15,48 +14,34 @@ UNFINISHED = ".unfinished"
 _FAILED, _LOCK = "failed", "lock"
 
 
-@dataclass(frozen=True)
-class RunFolder:
-    path: Path
-    overwrite: bool
-
-    @property
-    def _private(self) -> Path:
-        return self.path / UNFINISHED
-
-    @contextmanager
-    def journal(self, identity: str) -> Iterator[Journal]:
-        """The run's journal, resumed if it is there, and deleted when the block ends well."""
-        own, failed = self._private / f"{identity}.journal", self._private / _FAILED
-        others = set(self._private.glob("*.journal")) - {own}
-        if others and not (self.overwrite or failed.exists()):
-            raise HepafedError(
-                f"{self.path} holds an interrupted run of another study, or of other data. Run "
-                "that one again to finish it, choose another --out, or pass --overwrite."
-            )
-        if others or (self.overwrite and failed.exists()):
-            self._empty()
-        failed.unlink(missing_ok=True)
-        try:
-            with closing(Journal(own, identity)) as journal:
-                yield journal
-        except HepafedError:
-            failed.touch()  # The remedy may be to change the study, which must not be refused.
-            raise
-        self._empty()
-
-    def _empty(self) -> None:
-        for entry in self._private.iterdir():
-            if entry.name != _LOCK:
-                entry.unlink()
+@contextmanager
+def journal_in(path: Path, identity: str, *, overwrite: bool) -> Iterator[Journal]:
+    """The run's journal in a claimed folder: resumed if it is there, and deleted at a good end."""
+    own, failed = path / UNFINISHED / f"{identity}.journal", path / UNFINISHED / _FAILED
+    others = set(own.parent.glob("*.journal")) - {own}
+    if others and not (overwrite or failed.exists()):
+        raise HepafedError(
+            f"{path} holds an interrupted run of another study, or of other data. Run that one "
+            "again, with the release that began it, choose another --out, or pass --overwrite."
+        )
+    if others or (overwrite and failed.exists()):
+        for old in own.parent.glob("*.journal*"):
+            old.unlink()
+    failed.unlink(missing_ok=True)
+    try:
+        with closing(Journal(own, identity)) as journal:
+            yield journal
+    except HepafedError:
+        failed.touch()  # The remedy may be to change the study, which must not be refused.
+        raise
+    own.unlink()
 
 
 @contextmanager
-def claimed(path: Path, *, overwrite: bool, inputs: Collection[Path] = ()) -> Iterator[RunFolder]:
+def claimed(path: Path, *, overwrite: bool, inputs: Collection[Path] = ()) -> Iterator[None]:
     """Refuses a folder that holds results, or that another run is working in."""
     private = path / UNFINISHED
-    path.mkdir(parents=True, exist_ok=True)
-    private.mkdir(mode=0o700, exist_ok=True)
+    private.mkdir(mode=0o700, parents=True, exist_ok=True)
     try:
         held = FileLock(private / _LOCK).acquire(blocking=False)
     except Timeout:
@@ -66,7 +51,7 @@ def claimed(path: Path, *, overwrite: bool, inputs: Collection[Path] = ()) -> It
     try:
         with held:
             output.claim(path, overwrite=overwrite, inputs=inputs)
-            yield RunFolder(path, overwrite)
+            yield
     finally:
         with suppress(OSError):  # Another run may have entered since the lock was released.
             if {entry.name for entry in private.iterdir()} <= {_LOCK}:

@@ -25,7 +25,7 @@ from hepafed_shared.study.schema import Study
 from hepafed_simulation.consortium import Consortium
 from hepafed_simulation.engines import ENGINES
 from hepafed_simulation.engines.link import SimulatedLink
-from hepafed_simulation.run_folder import claimed
+from hepafed_simulation.run_folder import claimed, journal_in
 
 AnyPath = str | PathLike[str]
 Data = AnyPath | pd.DataFrame | Mapping[str, pd.DataFrame]
@@ -93,8 +93,8 @@ def published(
 ) -> Iterator[Job]:
     """The job that journals in `out`, publishes there, and `then` hands on its results."""
     with (
-        claimed(out, overwrite=overwrite, inputs=inputs) as folder,
-        folder.journal(consortium.identity) as own,
+        claimed(out, overwrite=overwrite, inputs=inputs),
+        journal_in(out, consortium.identity, overwrite=overwrite) as own,
     ):
 
         def publish(completed: Completed) -> None:

@@ -22,14 +22,14 @@ def approve(
         site = site_of(folder, settings, ledger, data)
         try:
             plan = site.review(proposal)
+            patients = data(proposal.study)
+            if not agrees(sections(site, settings, folder.invitation(), proposal, plan, patients)):
+                return False
+            if data(proposal.study).fingerprint() != patients.fingerprint():
+                raise HepafedError("The data changed while you were reading. Approve it again.")
+            site.approve(proposal)
         except RefusalError as refusal:
             log.addHandler(logging.NullHandler())  # The steward is told by the error itself.
             site.refuse(proposal.fingerprint, refusal.code, str(refusal))
             raise
-        patients = data(proposal.study)
-        if not agrees(sections(site, settings, folder.invitation(), proposal, plan, patients)):
-            return False
-        if data(proposal.study).fingerprint() != patients.fingerprint():
-            raise HepafedError("The data changed while you were reading. Approve it again.")
-        site.approve(proposal)
     return True

@@ -15,7 +15,7 @@ from hepafed_client.site import audit
 from hepafed_shared.errors import HepafedError
 from hepafed_shared.privacy.accounting import Charge
 from hepafed_shared.privacy.keys import SiteSecret, derive
-from hepafed_shared.store import open_store, transaction
+from hepafed_shared.store import open_store
 from hepafed_shared.study.proposal import Proposal, Sites
 
 FORMAT = 1
@@ -76,7 +76,8 @@ class Ledger:
     @contextmanager
     def writing(self) -> Iterator[None]:
         """All or nothing. The methods that write are called inside it."""
-        with transaction(self._db):
+        self._db.execute("BEGIN IMMEDIATE")  # No other process can come between read and write.
+        with self._db:
             yield
 
     def close(self) -> None:

@@ -78,20 +78,14 @@ class Site:
 
     def approve(self, proposal: Proposal) -> None:
         """Approves the study on the data as it is now, and reserves its whole budget."""
-        try:
-            data = self._data(proposal.study).fingerprint()
-            with self.ledger.writing():
-                plan = self.review(proposal)
-                earlier = self.ledger.approvals().get(proposal.fingerprint)
-                if earlier and earlier.data != data and self.ledger.used(proposal.fingerprint):
-                    message = (
-                        "This run has begun on other data. Restore it, or ask for a new proposal."
-                    )
-                    raise RefusalError(Code.DATA_CHANGED, message)
-                self.ledger.approve(proposal, data, plan.charges_at(self.name))
-        except RefusalError as refusal:
-            self.refuse(proposal.fingerprint, refusal.code, str(refusal))
-            raise
+        data = self._data(proposal.study).fingerprint()
+        with self.ledger.writing():
+            plan = self.review(proposal)
+            earlier = self.ledger.approvals().get(proposal.fingerprint)
+            if earlier and earlier.data != data and self.ledger.used(proposal.fingerprint):
+                message = "This run has begun on other data. Restore it, or ask for a new proposal."
+                raise RefusalError(Code.DATA_CHANGED, message)
+            self.ledger.approve(proposal, data, plan.charges_at(self.name))
 
     def review(self, proposal: Proposal) -> Plan:
         """The study's plan, if this site may take part in it. It reads no patient."""

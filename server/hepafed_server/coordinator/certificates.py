@@ -74,9 +74,8 @@ def certificate_of(bundle: bytes) -> x509.Certificate:
     return x509.load_pem_x509_certificates(bundle)[0]
 
 
-def public_part(path_or_bundle: Path | bytes) -> str:
+def public_part(given: Path | bytes) -> str:
     """The certificates alone, whatever else the file holds."""
-    given = path_or_bundle
     try:
         chain = x509.load_pem_x509_certificates(
             given.read_bytes() if isinstance(given, Path) else given

@@ -36,18 +36,14 @@ class Watch:
     def waiting(self, reasons: Mapping[str, str]) -> None:
         if time.monotonic() - self._since < _NOTICE_AFTER:
             return
-        if self._control is None:
-            self.update(waiting=dict(reasons))
-            return
-        if (attendance := self._control.attendance()) is None:
+        if self._control and (attendance := self._control.attendance()):
+            troubles = {site.name: site.trouble for site in attendance.sites}
+            gone = "no longer enrolled; enrol it again, or make a new proposal"
+            reasons = {site: troubles.get(site, gone) or why for site, why in reasons.items()}
+        elif self._control:
             down = "the SuperLink is down; `hepafed coordinator start` must be running"
-            self.update(waiting=dict.fromkeys(reasons, down))
-            return
-        troubles = {site.name: site.trouble for site in attendance.sites}
-        gone = "no longer enrolled; enrol it again, or make a new proposal"
-        self.update(
-            waiting={site: troubles.get(site, gone) or why for site, why in reasons.items()}
-        )
+            reasons = dict.fromkeys(reasons, down)
+        self.update(waiting=dict(reasons))
 
     def update(self, **changes: object) -> None:
         if (state := self._state.model_copy(update=changes)) != self._state:

@@ -2,7 +2,7 @@
 
 import time
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from flwr.app import Message
@@ -93,6 +93,9 @@ class GridLink:
                 self._on_waiting(self._reasons(own))
                 time.sleep(max(0, polled + self._poll - now))
 
+    def _pull(self, ids: list[str]) -> Iterable[Message]:
+        return self._grid.pull_messages(ids) if ids else ()
+
     def _look(self) -> None:
         if self._keys is None:
             self._greet()
@@ -107,7 +110,7 @@ class GridLink:
             ids = self._grid.push_messages([flower.greeting(node) for node in new])
             self._greetings |= {id_: node for id_, node in zip(ids, new, strict=False) if id_}
             self._greeted |= set(self._greetings.values())
-        for message in self._grid.pull_messages(list(self._greetings)) if self._greetings else ():
+        for message in self._pull(list(self._greetings)):
             node = self._greetings.pop(message.metadata.reply_to_message_id)
             if _undelivered(message):
                 self._greeted.discard(node)
@@ -137,7 +140,7 @@ class GridLink:
                     del own.due[site]
 
     def _receive(self, own: _Exchange) -> Iterator[tuple[str, Reply]]:
-        for message in self._grid.pull_messages([*own.sent, *self._overdue]) if own.sent else ():
+        for message in self._pull([*own.sent, *self._overdue]) if own.sent else ():
             self._overdue.pop(message.metadata.reply_to_message_id, None)
             for place, site in own.sent.pop(message.metadata.reply_to_message_id, {}).items():
                 reply = flower.reply_in(message, place)
