@@ -7,7 +7,6 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from hepafed.scoring.frame_site import FrameSite
 from hepafed.scoring.history import histories, read_history
 from hepafed.scoring.population import amended
 from hepafed_shared.arrays import Ints
@@ -75,11 +74,7 @@ def read_intake(
         reader.report_stray_entries(known)
         _require_history(whole, reader)
     else:
-        site = Site.at(data if isinstance(data, Path) else None, study.data, mapping)
-        if not isinstance(data, Path):
-            site = FrameSite(
-                Path("the tables"), site.data, site.mapping, site.mapping_name, [], data
-            )
+        site = Site.at(data, study.data, mapping)
         reader = patients_table(study, site)
     patients = read_patients(study, site, reader, outcomes=False)
     values = patients.values if study is whole else read_history(whole, reader, patients.values)

@@ -94,11 +94,8 @@ def _read_export(
         }
     name = export.resolve().name if export.name in ("", "..") else export.name
     patients = read_patients(study, site, reader, outcomes=outcomes)
-    return {
-        name if export.is_dir() else export.stem: without_blanks(study, patients)
-        if outcomes
-        else patients
-    }
+    name = name if export.is_dir() else export.stem
+    return {name: without_blanks(study, patients) if outcomes else patients}
 
 
 def _site_key(name: str) -> str:

@@ -13,6 +13,6 @@ def _lazy(name: str) -> Writer:
 
 
 COHORTS: dict[str, Writer] = {
-    "avb": _lazy("avb.writing:write"),
+    "avb": _lazy("avb.cohort:write"),
     "decompensation": _lazy("decompensation.writing:write"),
 }

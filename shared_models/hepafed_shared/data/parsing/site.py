@@ -1,10 +1,12 @@
 """One site's tables: a file, the sheets of a workbook, or the files of a folder."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Self
+
+import pandas as pd
 
 from hepafed_shared.data.parsing.column import garbled
 from hepafed_shared.data.parsing.mapping import (
@@ -17,6 +19,7 @@ from hepafed_shared.data.parsing.mapping import (
 from hepafed_shared.data.parsing.reader import Reader
 from hepafed_shared.data.readers.cells import Table, name_key
 from hepafed_shared.data.readers.files import WORKBOOKS, entries, read_table
+from hepafed_shared.data.readers.frames import table_of
 from hepafed_shared.data.readers.problems import Problem, quoted, table_error
 from hepafed_shared.data.readers.workbooks import sheet_names
 from hepafed_shared.study.data import Data
@@ -32,16 +35,22 @@ class Site:
     mapping: SiteMapping
     mapping_name: str
     """How messages name the mapping file, whether or not it exists yet."""
+    frames: Mapping[Path, pd.DataFrame] | None = None
+    """Tables that are given in place of files."""
     problems: list[Problem] = field(default_factory=list)
 
     @classmethod
-    def at(cls, path: Path | None, data: Data, mapping: Path | None = None) -> Self:
-        name = mapping.name if mapping else "a mapping file"
-        if path is not None:
+    def at(
+        cls, path: Path | Mapping[str, pd.DataFrame] | None, data: Data, mapping: Path | None = None
+    ) -> Self:
+        name, frames = mapping.name if mapping else "a mapping file", None
+        if isinstance(path, Mapping):
+            path, frames = Path("the tables"), {Path(key): one for key, one in path.items()}
+        elif path is not None:
             if not path.exists():
                 raise table_error(path, "there is no such file or folder.")
             name, mapping = (mapping or mapping_path(path)).name, find_mapping(path, mapping)
-        return cls(path, data, load_mapping(mapping), name)
+        return cls(path, data, load_mapping(mapping), name, frames)
 
     def reader(self, table: Table, name: str | None = None) -> Reader:
         """For the named table of the mapping, or else for the patients' table."""
@@ -80,6 +89,8 @@ class Site:
         return None
 
     def _files(self) -> list[Path]:
+        if self.frames is not None:
+            return list(self.frames)
         if self.path is None or not self.path.is_dir():
             return [self.path] if self.path else []
         return [entry for entry in entries(self.path) if not entry.is_dir()]
@@ -107,6 +118,8 @@ class Site:
         )
 
     def _read(self, path: Path, sheet: str | None, name: str | None, expected: list[str]) -> Reader:
+        if self.frames is not None:
+            return self.reader(table_of(self.frames[path], str(path)), name)
         mapping = self.mapping if name is None else self.mapping.table(name)
         headers = [header for column in expected for header in mapping.headers(column)]
         table = read_table(path, headers, encoding=mapping.encoding, sheet=mapping.sheet or sheet)

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -103,3 +103,7 @@ class Table:
         """The positions of the columns so named. An exact spelling beats a near one."""
         near = self._positions.get(name_key(name), [])
         return [position for position in near if self.headers[position] == name] or near
+
+    def take(self, rows: Bools) -> Self:
+        """Some of the rows, under their own numbers."""
+        return replace(self, columns=[one.take(rows) for one in self.columns], rows=self.rows[rows])

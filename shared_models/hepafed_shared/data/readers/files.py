@@ -15,18 +15,8 @@ from hepafed_shared.data.readers.workbooks import read_workbook
 WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
 _PARQUET = (".parquet", ".pq")
 _DELIMITED = (".csv", ".tsv", ".tab", ".txt")
-_UNREAD = (
-    ".sav",
-    ".dta",
-    ".sas7bdat",
-    ".xpt",
-    ".rds",
-    ".rdata",
-    ".numbers",
-    ".gz",
-    ".zip",
-    ".xlsb",
-)
+_STATISTICAL = (".sav", ".dta", ".sas7bdat", ".xpt", ".rds", ".rdata")
+_UNREAD = (*_STATISTICAL, ".numbers", ".gz", ".zip", ".xlsb")
 _PROSE = re.compile(r"(read_?me|licen[cs]e|notes|.*\.toml)\.txt", re.IGNORECASE)
 
 

@@ -60,10 +60,7 @@ def trimmed(table: Table) -> Table:
             faults.append(([int(table.rows[row])], message))
         else:
             break
-    if kept.all():
-        return table
-    columns = [cells.take(kept) for cells in table.columns]
-    return replace(table, columns=columns, rows=table.rows[kept], faults=faults)
+    return table if kept.all() else replace(table.take(kept), faults=faults)
 
 
 def _stands_alone(table: Table, row: int) -> bool:

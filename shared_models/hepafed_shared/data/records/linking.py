@@ -1,14 +1,11 @@
 """Which patient each record belongs to."""
 
-from dataclasses import replace
-
 import numpy as np
 import pandas as pd
 
 from hepafed_shared.arrays import Bools, Ints
 from hepafed_shared.data.parsing.reader import Reader
 from hepafed_shared.data.parsing.site import Site
-from hepafed_shared.data.readers.cells import Table
 from hepafed_shared.data.readers.problems import Problem, quoted
 
 _SURE_TO_HAVE_RECORDS = 50
@@ -52,12 +49,6 @@ def require_mostly(reader: Reader, column: str, filled: Bools, owners: Ints) -> 
     empty = (owners >= 0) & ~filled
     if reader.has(column) and 2 * empty.sum() > (owners >= 0).sum():
         reader.report(column, empty, "most of the rows are empty here.")
-
-
-def part(table: Table, rows: Bools) -> Table:
-    """Some of the rows, under their own numbers."""
-    columns = [cells.take(rows) for cells in table.columns]
-    return replace(table, columns=columns, rows=table.rows[rows], faults=())
 
 
 def _loosely(ids: pd.Index) -> pd.Index:

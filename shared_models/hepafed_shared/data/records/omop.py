@@ -12,7 +12,7 @@ from hepafed_shared.data.readers.frames import table_of
 from hepafed_shared.data.readers.problems import require_none, table_error
 from hepafed_shared.data.records.diagnoses import Diagnoses
 from hepafed_shared.data.records.follow_up import FollowUp
-from hepafed_shared.data.records.linking import owners, part
+from hepafed_shared.data.records.linking import owners
 from hepafed_shared.data.records.names import OMOP
 from hepafed_shared.data.records.timeline import Index, Times
 from hepafed_shared.data.records.vocabulary import Vocabulary
@@ -36,7 +36,7 @@ def cohort(study: Study, site: Site) -> Reader:
     require_none(site.problems)
     if not (members := np.isfinite(index)).any():
         raise table_error(site.path, "no person has the index diagnosis, so the cohort is empty.")
-    persons = site.reader(part(persons.table, members), "person")
+    persons = site.reader(persons.table.take(members), "person")
     dates = pd.Series(pd.to_datetime(index[members], unit="D"))
     added = pd.DataFrame({study.data.patient_id: ids[members], "index_date": dates.dt.date})
     if "age" in study.variables:

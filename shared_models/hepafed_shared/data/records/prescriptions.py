@@ -15,7 +15,7 @@ from hepafed_shared.data.parsing.reader import Reader
 from hepafed_shared.data.parsing.site import Site
 from hepafed_shared.data.readers.problems import quoted
 from hepafed_shared.data.records.diagnoses import ENOUGH_TO_MATCH
-from hepafed_shared.data.records.linking import owners, part, records_table, require_mostly
+from hepafed_shared.data.records.linking import owners, records_table, require_mostly
 from hepafed_shared.data.records.names import OMOP, Names
 from hepafed_shared.data.records.timeline import LIFETIME, Index, Times
 from hepafed_shared.data.records.vocabulary import Vocabulary
@@ -95,7 +95,7 @@ def read_prescriptions(
         if drug.usual_dose:
             doses = np.full(rows.sum(), np.nan)
             if names is not OMOP or reader.has("dose"):  # OMOP has no column for a daily dose.
-                doses = _doses(site.reader(part(reader.table, rows), names.prescriptions[0]), drug)
+                doses = _doses(site.reader(reader.table.take(rows), names.prescriptions[0]), drug)
             values[f"{name}_dose"] = used * np.nan_to_num(courses.mean(doses), nan=drug.usual_dose)
     return values
 

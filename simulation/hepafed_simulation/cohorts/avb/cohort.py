@@ -4,6 +4,7 @@ import tomllib
 from dataclasses import dataclass
 from functools import cache
 from importlib.resources import files
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -99,6 +100,14 @@ def draw(
     table = table.iloc[order].set_axis(names)
     table.insert(0, "patient_id", [f"P{number + 1:05}" for number in range(len(table))])
     return Cohort(table, risks.iloc[order].set_axis(names))
+
+
+def write(out: Path, seed: int = 1, scale: float = 1.0) -> None:
+    exports = draw(seed, scale).exports()
+    (out / "sites").mkdir(parents=True, exist_ok=True)
+    for name, table in exports.items():
+        table.to_csv(out / "sites" / f"{name}.csv", index=False, float_format="%g")
+    (out / "study.toml").write_text(preset_text(), "utf-8")
 
 
 def _admit(random: np.random.Generator, case_mix: Floats) -> pd.DataFrame:
