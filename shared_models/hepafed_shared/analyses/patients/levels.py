@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from hepafed_shared.analyses.patients.strata import Stratified, baseline, joined, split
+from hepafed_shared.analyses.patients.strata import ByVariable, baseline, joined
 from hepafed_shared.arrays import Floats
 from hepafed_shared.disclosure.gate import Gate
 from hepafed_shared.protocol.rows import Rows
@@ -28,28 +28,17 @@ def level_names(study: Study) -> dict[str, tuple[str, ...]]:
     return names | dict.fromkeys(study.outcomes, ("unknown", "no", "yes"))
 
 
-def _widths(study: Study) -> dict[str, int]:
-    return {name: len(levels) + 1 for name, levels in level_names(study).items()}
-
-
-class LevelCounts(Stratified):
-    def size(self, study: Study) -> int:
-        return self.strata * sum(_widths(study).values())
+class LevelCounts(ByVariable):
+    def widths(self, study: Study) -> dict[str, int]:
+        return {name: len(levels) for name, levels in level_names(study).items()}
 
     def sensitivity(self, study: Study) -> float:
-        return math.sqrt(len(_widths(study)))
-
-    def tally(self, rows: Rows) -> Floats:
-        return joined(self._parts(rows))
+        return math.sqrt(len(self.widths(study)))
 
     def alone(self, rows: Rows) -> Floats | None:
-        parts, gate = self._parts(rows), Gate.of(rows.study)
-        return joined(parts, [gate.small(*part.ravel()) for part in parts])
+        return joined([(own, Gate.of(rows.study).small(*own.flat)) for own in self.parts(rows)])
 
-    def read(self, study: Study, values: Floats) -> Counts:
-        return split(values, _widths(study), self.shape)
-
-    def _parts(self, rows: Rows) -> list[Floats]:
+    def parts(self, rows: Rows) -> list[Floats]:
         table, labels = baseline(rows, self.cohort), rows.of(self.cohort).labels
         stratum, parts = self.stratum(rows), []
         for name, levels in level_names(rows.study).items():

@@ -10,7 +10,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from hepafed_shared.analyses.patients.strata import Stratified, baseline, joined, split
+from hepafed_shared.analyses.patients.strata import ByVariable, baseline, joined
 from hepafed_shared.arrays import Floats
 from hepafed_shared.disclosure.gate import Gate
 from hepafed_shared.protocol.rows import Rows
@@ -38,10 +38,6 @@ def grid(variable: Number) -> Floats:
 
 def numbers(study: Study) -> dict[str, Number]:
     return {name: v for name, v in characteristics(study).items() if isinstance(v, Number)}
-
-
-def _widths(study: Study) -> dict[str, int]:
-    return {name: _MOMENTS + len(grid(v)) + 1 for name, v in numbers(study).items()}
 
 
 @dataclass(frozen=True)
@@ -90,30 +86,24 @@ class NumberSums:
         return counts is not None and gate.small(self.size - counts.max())
 
 
-class Measurements(Stratified):
-    def size(self, study: Study) -> int:
-        return self.strata * sum(_widths(study).values())
+class Measurements(ByVariable):
+    def widths(self, study: Study) -> dict[str, int]:
+        return {name: _MOMENTS + len(grid(v)) for name, v in numbers(study).items()}
 
     def sensitivity(self, study: Study) -> float:
         return math.sqrt((_MOMENTS + 1) * len(numbers(study)))
 
-    def tally(self, rows: Rows) -> Floats:
-        return joined(self._parts(rows))
-
     def alone(self, rows: Rows) -> Floats | None:
         """The moments only, and only of numbers that neither few patients have nor few lack."""
-        parts, gate = self._parts(rows), Gate.of(rows.study)
+        parts, gate = self.parts(rows), Gate.of(rows.study)
         sizes, withheld = np.bincount(self.stratum(rows), minlength=self.strata), []
         for part, variable in zip(parts, numbers(rows.study).values(), strict=True):
             few = any(sums[0] and NumberSums(variable, sums).discloses(gate) for sums in part)
             withheld.append(few or gate.small(*(sizes - part[:, 0])))
             part[:, _MOMENTS:] = 0
-        return joined(parts, withheld)
+        return joined(list(zip(parts, withheld, strict=True)))
 
-    def read(self, study: Study, values: Floats) -> dict[str, Floats]:
-        return split(values, _widths(study), self.shape)
-
-    def _parts(self, rows: Rows) -> list[Floats]:
+    def parts(self, rows: Rows) -> list[Floats]:
         table, strata, parts = baseline(rows, self.cohort), self.stratum(rows), []
         for name, variable in numbers(rows.study).items():
             column = table[name].to_numpy()

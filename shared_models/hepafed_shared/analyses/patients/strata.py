@@ -1,5 +1,6 @@
 """How a site divides its patients: by cohort, treatment and the model's risk group."""
 
+from abc import abstractmethod
 from typing import Literal
 
 import numpy as np
@@ -79,23 +80,30 @@ class Stratified(Statistic):
         return counts.reshape(self.strata, cells).astype(float)
 
 
-def split(values: Floats, widths: dict[str, int], shape: tuple[int, int]) -> dict[str, Floats]:
-    """A sum's cells by name, each with the axes arm, risk group and cell.
+class ByVariable(Stratified):
+    """Gives some cells for each variable, and one more that counts the sites which withheld it."""
 
-    A name's last cell counts the sites that withheld it, which makes all of its cells NaN.
-    """
-    parts = np.split(values.reshape(*shape, -1), np.cumsum(list(widths.values()))[:-1], axis=-1)
-    return {
-        name: np.where(part[..., -1:], np.nan, part[..., :-1])
-        for name, part in zip(widths, parts, strict=True)
-    }
+    @abstractmethod
+    def widths(self, study: Study) -> dict[str, int]: ...
+
+    @abstractmethod
+    def parts(self, rows: Rows) -> list[Floats]: ...
+
+    def size(self, study: Study) -> int:
+        return self.strata * sum(width + 1 for width in self.widths(study).values())
+
+    def tally(self, rows: Rows) -> Floats:
+        return joined([(part, False) for part in self.parts(rows)])
+
+    def read(self, study: Study, values: Floats) -> dict[str, Floats]:
+        """Each with the axes arm, risk group and cell. NaN where a site withheld the variable."""
+        ends = np.cumsum([width + 1 for width in self.widths(study).values()])
+        parts = zip(
+            self.widths(study), np.split(values.reshape(*self.shape, -1), ends, -1), strict=False
+        )
+        return {name: np.where(part[..., -1:], np.nan, part[..., :-1]) for name, part in parts}
 
 
-def joined(parts: list[Floats], withheld: list[bool] | None = None) -> Floats:
-    """The answer that `split` takes apart."""
-    flags = withheld or [False] * len(parts)
-    blocks = [
-        np.column_stack([part * (not flag), np.full(len(part), float(flag))])
-        for part, flag in zip(parts, flags, strict=True)
-    ]
-    return np.hstack(blocks).ravel()
+def joined(parts: list[tuple[Floats, bool]]) -> Floats:
+    """From each variable's cells, and whether they are withheld."""
+    return np.hstack([np.c_[part * (not no), [no] * len(part)] for part, no in parts]).ravel()
