@@ -27,7 +27,7 @@ from hepafed_shared.protocol.program import Program, together
 from hepafed_shared.protocol.release import Release
 from hepafed_shared.protocol.rows import Cohort, sites_of
 from hepafed_shared.stats.estimate import Z95, Absent, Estimate
-from hepafed_shared.stats.roc import ROUNDING, Auc, delong
+from hepafed_shared.stats.roc import ROUNDING, Auc, Ranking
 from hepafed_shared.study.proposal import Roles, Sites
 from hepafed_shared.study.schema import Study
 
@@ -50,12 +50,10 @@ class SiteAucs(Evaluation):
     def of(self, study: Study, samples: dict[View, Scored], alone: bool) -> Floats:
         answer = np.zeros((len(samples), 3))
         for row, sample in zip(answer, samples.values(), strict=True):
-            distinct, ranks = np.unique(sample.scores, return_inverse=True)
-            events, others = (np.bincount(ranks, own).astype(float) for own in sample.classes)
-            if min(events.sum(), others.sum()) >= fewest_events(study) and len(distinct) > 1:
-                auc = delong(events, others)
+            if min(map(np.sum, sample.classes)) >= fewest_events(study) and np.ptp(sample.scores):
+                own = Ranking.of(1.0 * sample.events, sample.scores)
                 # Further digits would tell how many pairs of patients there are.
-                row[:] = 1, round(auc.value, 3), round(math.sqrt(auc.variance), 4)
+                row[:] = 1, round(own.auc, 3), round(math.sqrt(own.parts @ own.parts), 4)
         return answer.ravel()
 
 

@@ -8,7 +8,6 @@ from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import product
-from typing import Self
 
 import numpy as np
 from scipy.special import logit
@@ -76,10 +75,6 @@ class Scored:
     def classes(self) -> tuple[Bools, Bools]:
         return self.events, ~self.events
 
-    @classmethod
-    def kept_back(cls) -> Self:
-        return cls(np.zeros(0), np.zeros(0, int), np.zeros(0, bool), withheld=True)
-
 
 class Evaluation(Statistic):
     """A statistic of every view.
@@ -114,7 +109,7 @@ class Evaluation(Statistic):
         }
         for view in samples:
             if closed & {family(view), (view.outcome, None, None)}:
-                samples[view] = Scored.kept_back()
+                samples[view] = Scored(np.zeros(0), np.zeros(0, int), np.zeros(0, bool), True)
         return self.of(rows.study, samples, alone=True)
 
     def _samples(self, rows: Rows) -> dict[View, Scored]:

@@ -1,4 +1,4 @@
-"""Each clinical score: its title, its range, what it needs and where high risk begins."""
+"""Each clinical score: its title, its range and what it needs."""
 
 from dataclasses import dataclass
 
@@ -15,30 +15,17 @@ class ClinicalScore:
 
     title: str
     range: tuple[float, float]
-    high_risk_above: float
-    high_risk: str
-    """The conventional cut, in words."""
     needs: tuple[str, ...]
     """Keys of the study's [scores]."""
-    whole: bool = True
-    """It takes whole values only."""
 
 
 _CHILD_PUGH = ("bilirubin", "albumin", "inr", "ascites", "encephalopathy")
 
 SCORES = {
-    "meld": ClinicalScore("MELD", (6, 40), 19.5, "above 19", ("bilirubin", "inr", "creatinine")),
-    "child_pugh": ClinicalScore("Child-Pugh", (5, 15), 9.5, "class C", _CHILD_PUGH),
-    "albi": ClinicalScore(
-        "ALBI", (-6, 2), -1.39, "grade 3, above −1.39", ("bilirubin", "albumin"), whole=False
-    ),
-    "baveno_vii": ClinicalScore(
-        "Baveno VII",
-        (0, 1),
-        0.5,
-        "Child-Pugh C, or 8 or 9 points with active bleeding",
-        (*_CHILD_PUGH, "active_bleeding"),
-    ),
+    "meld": ClinicalScore("MELD", (6, 40), ("bilirubin", "inr", "creatinine")),
+    "child_pugh": ClinicalScore("Child-Pugh", (5, 15), _CHILD_PUGH),
+    "albi": ClinicalScore("ALBI", (-6, 2), ("bilirubin", "albumin")),
+    "baveno_vii": ClinicalScore("Baveno VII", (0, 1), (*_CHILD_PUGH, "active_bleeding")),
 }
 
 

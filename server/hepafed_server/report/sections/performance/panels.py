@@ -112,16 +112,8 @@ def calibration(axes: "Axes", found: Assessment) -> None:
         low, high = zip(*(own.interval or (0, 0) for _, own in curves.calibration), strict=True)
         axes.vlines(predicted, low, high, color=colour, linewidth=0.8, alpha=0.6)
         marker = "o-" if colour == "C0" else "s--"
-        axes.plot(
-            predicted,
-            observed,
-            marker,
-            color=colour,
-            label=title(kind),
-            markersize=3.5,
-            linewidth=1,
-            clip_on=False,
-        )
+        style = {"color": colour, "markersize": 3.5, "linewidth": 1, "clip_on": False}
+        axes.plot(predicted, observed, marker, label=title(kind), **style)
         top = max(top, *predicted, *high)
     top = min(1.0, 1.05 * top)
     axes.plot([0, top], [0, top], ":", label="Perfect calibration", **_GUIDE)

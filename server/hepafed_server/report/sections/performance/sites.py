@@ -4,6 +4,8 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from hepafed_server.report.drawing import fitted, labelled
 from hepafed_server.report.findings import Figure, Finding, Part, Table
 from hepafed_server.report.wording import Footnotes, entries, in_a_sentence, title, with_interval
@@ -127,19 +129,10 @@ def draw(study: Study, lines: Sequence[Line], figure: "matplotlib.figure.Figure"
         ]
         heights = [y for y, _ in points]
         ends = [auc.interval or (auc.value, auc.value) for _, auc in points]
-        axes.hlines(
-            heights, [low for low, _ in ends], [high for _, high in ends], colour, linewidth=1
-        )
+        axes.hlines(heights, *np.reshape(ends, (-1, 2)).T, colour, linewidth=1)
         values = [auc.value for _, auc in points]
-        axes.plot(
-            values,
-            heights,
-            "os"[index],
-            color=colour,
-            markersize=3.5,
-            label=title(kind),
-            clip_on=False,
-        )
+        style = {"color": colour, "markersize": 3.5, "clip_on": False}
+        axes.plot(values, heights, "os"[index], label=title(kind), **style)
         left = min([left, *(low - 0.02 for low, _ in ends)])
     place = axes.get_yaxis_transform()
     for y, (label, aucs) in enumerate(lines):
