@@ -1,7 +1,6 @@
 """The graph model's other three explanations (Abolhasani et al., figures 4, 6 and 7)."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 import pandas as pd
 from markupsafe import Markup
@@ -9,13 +8,10 @@ from markupsafe import Markup
 from hepafed.scoring.assessment import GraphViews, Removal, Shift
 from hepafed.scoring.history import histories, without
 from hepafed.scoring.predictor import Predictor
-from hepafed_server.report.drawing import svg
+from hepafed_server.report.drawing import Canvas, svg
 from hepafed_server.report.graph_drawing import draw_graph
 from hepafed_shared.analyses.outcome_map import OutcomeMap
 from hepafed_shared.models.graph.network import GraphNetwork
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 
 def graph_views(predictor: Predictor, values: pd.DataFrame) -> GraphViews | None:
@@ -58,10 +54,10 @@ def drawn_graphs(predictor: Predictor, values: pd.DataFrame, name: str) -> list[
     shared = network.graphs.edges[layout.group_of(values)[0]]
     widest = float(max(own.max(), shared.max()))
 
-    def patient(figure: "Figure") -> None:
+    def patient(figure: Canvas) -> None:
         draw_graph(figure.subplots(), layout.labels, own, layout.presence(values)[0], widest)
 
-    def group(figure: "Figure") -> None:
+    def group(figure: Canvas) -> None:
         draw_graph(figure.subplots(), layout.labels, shared, widest=widest)
 
     return [svg(draw, (4.4, 3.1), f"{name} {draw.__name__}") for draw in (patient, group)]

@@ -5,7 +5,7 @@ import re
 import textwrap
 import warnings
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from markupsafe import Markup
 
@@ -14,6 +14,9 @@ from hepafed_server.report.look import COLOURS
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
+
+Canvas: TypeAlias = "Figure"
+"""Matplotlib's figure, for annotations that must not import it."""
 
 _STYLE: dict[Any, Any] = {
     "text.parse_math": False,

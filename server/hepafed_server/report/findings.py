@@ -2,13 +2,11 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
+from hepafed_server.report.drawing import Canvas
 from hepafed_shared.study.proposal import Roles
 from hepafed_shared.study.schema import Study
-
-if TYPE_CHECKING:
-    import matplotlib.figure
 
 Result = TypeVar("Result")
 
@@ -32,7 +30,7 @@ class Figure:
     name: str
     """The stem of its SVG file."""
     title: str
-    draw: Callable[["matplotlib.figure.Figure"], None]
+    draw: Callable[[Canvas], None]
     note: str = ""
     size: tuple[float, float] = (9.0, 3.6)
     """In inches."""

@@ -5,12 +5,12 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 from pydantic import TypeAdapter
 from sklearn.metrics import roc_auc_score
 
+from hepafed_server.report.drawing import Canvas
 from hepafed_server.report.findings import Figure, Finding, Table
 from hepafed_server.report.page import write_page
 from hepafed_shared import files
@@ -23,9 +23,6 @@ from hepafed_shared.study.schema import Study
 from hepafed_simulation.consortium import Consortium
 from hepafed_simulation.pooled import pool
 from hepafed_simulation.simulate import rehearse
-
-if TYPE_CHECKING:
-    import matplotlib.figure
 
 PAGE = "sweep.html"
 _UNFINISHED = ".sweep-so-far.json"
@@ -150,7 +147,7 @@ def _table(found: Mapping[Setting, list[Measured]], cohort: Cohort) -> Table:
 _FIGURE_NOTE = "Lines are means over seeds, and bands run from the lowest seed to the highest."
 
 
-def _draw(found: Mapping[Setting, list[Measured]], figure: "matplotlib.figure.Figure") -> None:
+def _draw(found: Mapping[Setting, list[Measured]], figure: Canvas) -> None:
     axes = figure.subplots()
     exact = float(np.mean([each.auc for each in found[_EXACT]]))
     axes.axhline(exact, color="grey", linestyle=":", label="no differential privacy")

@@ -1,9 +1,8 @@
 """Draws the flow of patients."""
 
 from functools import partial
-from typing import TYPE_CHECKING
 
-from hepafed_server.report.drawing import fitted
+from hepafed_server.report.drawing import Canvas, fitted
 from hepafed_server.report.findings import Figure
 from hepafed_shared.analyses.patients.analysis import Description
 from hepafed_shared.analyses.patients.flow import Flow
@@ -13,9 +12,6 @@ from hepafed_shared.study.clinical.eligibility import in_words
 from hepafed_shared.study.columns import either
 from hepafed_shared.study.proposal import Roles
 from hepafed_shared.study.schema import Study
-
-if TYPE_CHECKING:
-    import matplotlib.figure
 
 _LINE = 0.17
 """Inches for a line of text."""
@@ -84,7 +80,7 @@ def _draw(
     steps: list[tuple[str, list[str]]],
     leaves: list[str],
     height: float,
-    figure: "matplotlib.figure.Figure",
+    figure: Canvas,
 ) -> None:
     axes = figure.subplots()
     axes.set(xlim=(0, 1), ylim=(height, -0.2))

@@ -2,11 +2,11 @@
 
 import math
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from hepafed_server.report.drawing import fitted
+from hepafed_server.report.drawing import Canvas, fitted
 from hepafed_server.report.findings import Figure, Finding, Part, Section, Table
 from hepafed_server.report.graph_drawing import draw_graph
 from hepafed_shared.analyses import outcome_map
@@ -15,9 +15,6 @@ from hepafed_shared.models.graph.graphs import Graphs
 from hepafed_shared.models.graph.layout import Layout
 from hepafed_shared.study.proposal import Roles
 from hepafed_shared.study.schema import Study
-
-if TYPE_CHECKING:
-    import matplotlib.figure
 
 _ACROSS = 3
 _UNSEEN = 1e-9
@@ -98,9 +95,7 @@ def _graph_parts(study: Study, layout: Layout, graphs: Graphs) -> list[Part]:
     ]
 
 
-def _draw_graphs(
-    layout: Layout, graphs: Graphs, groups: list[int], figure: "matplotlib.figure.Figure"
-) -> None:
+def _draw_graphs(layout: Layout, graphs: Graphs, groups: list[int], figure: Canvas) -> None:
     across = min(_ACROSS, len(groups))
     for place, group in enumerate(groups, start=1):
         axes = figure.add_subplot(math.ceil(len(groups) / across), across, place)
@@ -115,7 +110,7 @@ def _draw_influence(
     layout: Layout,
     graphs: Graphs,
     groups: list[int],
-    figure: "matplotlib.figure.Figure",
+    figure: Canvas,
 ) -> None:
     targets, reach = len(layout.targets), max(float(np.abs(graphs.influence).max()), 0.01)
     panels = figure.subplots(

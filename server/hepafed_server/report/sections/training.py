@@ -2,16 +2,13 @@
 
 from collections.abc import Mapping
 from functools import partial
-from typing import TYPE_CHECKING
 
+from hepafed_server.report.drawing import Canvas
 from hepafed_server.report.findings import Figure, Finding, Section
 from hepafed_shared.models.kind import title_of
 from hepafed_shared.models.neural.learner import Curve
 from hepafed_shared.study.proposal import Roles
 from hepafed_shared.study.schema import Study
-
-if TYPE_CHECKING:
-    import matplotlib.figure
 
 
 def write(study: Study, roles: Roles, curves: Mapping[str, Curve]) -> list[Finding]:
@@ -25,7 +22,7 @@ def write(study: Study, roles: Roles, curves: Mapping[str, Curve]) -> list[Findi
     ]
 
 
-def _draw(curves: Mapping[str, Curve], figure: "matplotlib.figure.Figure") -> None:
+def _draw(curves: Mapping[str, Curve], figure: Canvas) -> None:
     axes = figure.subplots()
     for index, (kind, curve) in enumerate(curves.items()):
         title, colour = title_of(kind), f"C{index}"

@@ -3,11 +3,11 @@
 from functools import partial
 from itertools import pairwise
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy import stats
 
+from hepafed_server.report.drawing import Canvas
 from hepafed_server.report.findings import Figure, Finding, Table
 from hepafed_shared.arrays import Floats
 from hepafed_shared.stats.roc import Ranking
@@ -15,8 +15,6 @@ from hepafed_simulation.experiments.ablation.steps import STEPS, Ablation, is_po
 from hepafed_simulation.experiments.compare.significance import Contrast
 from hepafed_simulation.experiments.files import ExperimentFiles
 
-if TYPE_CHECKING:
-    import matplotlib.figure
 FILES = ExperimentFiles("ablation", ("ablation-steps", "ablation-outcomes", "ablation-seeds"))
 
 
@@ -83,7 +81,7 @@ def _over_seeds(values: Floats, form: str) -> str:
     return f"{mean:{form}} ({mean - reach:{form}} to {mean + reach:{form}})"
 
 
-def _draw(ablation: Ablation, figure: "matplotlib.figure.Figure") -> None:
+def _draw(ablation: Ablation, figure: Canvas) -> None:
     axes, aucs, places = figure.subplots(), _aucs(ablation).mean(2), np.arange(len(STEPS))
     axes.plot(aucs, places, ".-", color="#b8bec4", linewidth=0.7)
     reaches = list(map(_half_width, aucs))

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 
+from hepafed_server.report.drawing import Canvas
 from hepafed_server.report.findings import Figure, Finding, Part, Table
 from hepafed_server.report.wording import p_value, with_interval
 from hepafed_shared.protocol.rows import Cohort
@@ -20,9 +20,6 @@ from hepafed_simulation.experiments.compare.contest import (
 )
 from hepafed_simulation.experiments.compare.significance import Contrast
 from hepafed_simulation.experiments.files import ExperimentFiles
-
-if TYPE_CHECKING:
-    import matplotlib.figure
 
 _WHERE = {"external": "at the held-out hospitals", "internal": "on the internal validation rows"}
 _COLUMNS = ["Model", "AUC ± SD", "Difference (95% interval)", "p, DeLong", "p, t-test"]
@@ -90,9 +87,7 @@ def _row(title: str, found: Contrast, reference: bool) -> list[str]:
     return [title, auc, with_interval(found.difference), *(p or "not estimable" for p in tests)]
 
 
-def _draw(
-    titles: Sequence[str], found: Sequence[Contrast], figure: "matplotlib.figure.Figure"
-) -> None:
+def _draw(titles: Sequence[str], found: Sequence[Contrast], figure: Canvas) -> None:
     axes = figure.subplots()
     axes.axvline(0, color="grey", linestyle=":")
     gaps = np.array([own.difference.value for own in found])

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from hepafed_server.report.drawing import fitted, labelled
+from hepafed_server.report.drawing import Canvas, fitted, labelled
 from hepafed_server.report.findings import Figure
 from hepafed_server.report.sections.performance.labels import extent
 from hepafed_server.report.wording import title, with_interval
@@ -15,7 +15,6 @@ from hepafed_shared.stats.estimate import Absent, Estimate
 from hepafed_shared.study.schema import Study
 
 if TYPE_CHECKING:
-    import matplotlib.figure
     from matplotlib.axes import Axes
 
 Panel = Callable[["Axes", Assessment], None]
@@ -53,7 +52,7 @@ def _draw(
     found: list[Assessment],
     columns: int,
     panel: Panel,
-    figure: "matplotlib.figure.Figure",
+    figure: Canvas,
 ) -> None:
     grid, drawn = figure.add_gridspec(math.ceil(len(found) / columns), columns), []
     for index, each in enumerate(found):

@@ -2,11 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from hepafed_server.report.drawing import fitted, labelled
+from hepafed_server.report.drawing import Canvas, fitted, labelled
 from hepafed_server.report.findings import Figure, Finding, Part, Table
 from hepafed_server.report.wording import Footnotes, entries, in_a_sentence, title, with_interval
 from hepafed_shared.analyses.performance.sites import Pooled, Spread, fewest_events
@@ -14,9 +14,6 @@ from hepafed_shared.analyses.performance.views import View
 from hepafed_shared.stats.estimate import Estimate
 from hepafed_shared.study.proposal import Roles
 from hepafed_shared.study.schema import Study
-
-if TYPE_CHECKING:
-    import matplotlib.figure
 
 _MOST_LINES = 36
 Line = tuple[str, Sequence[Estimate | None]]
@@ -120,7 +117,7 @@ def pages_of(blocks: Sequence[list[Line]]) -> list[list[Line]]:
     return pages
 
 
-def draw(study: Study, lines: Sequence[Line], figure: "matplotlib.figure.Figure") -> None:
+def draw(study: Study, lines: Sequence[Line], figure: Canvas) -> None:
     axes, left = figure.subplots(), 0.45
     for index, kind in enumerate(study.kinds):
         shift, colour = 0.3 * (index - (len(study.kinds) - 1) / 2), f"C{index}"

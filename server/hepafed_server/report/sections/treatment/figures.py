@@ -2,9 +2,8 @@
 
 from collections.abc import Mapping
 from functools import partial
-from typing import TYPE_CHECKING
 
-from hepafed_server.report.drawing import fitted, labelled
+from hepafed_server.report.drawing import Canvas, fitted, labelled
 from hepafed_server.report.findings import Figure
 from hepafed_server.report.wording import p_value
 from hepafed_shared.analyses.patients.strata import GROUPS, Group, arm_names
@@ -12,9 +11,6 @@ from hepafed_shared.analyses.treatment.effects import Effect
 from hepafed_shared.analyses.treatment.population import terms_of
 from hepafed_shared.arrays import Floats
 from hepafed_shared.study.schema import Study
-
-if TYPE_CHECKING:
-    import matplotlib.figure
 
 
 def kaplan_meier(study: Study, outcome: str, effects: Mapping[Group, Effect]) -> Figure | str:
@@ -34,9 +30,7 @@ def kaplan_meier(study: Study, outcome: str, effects: Mapping[Group, Effect]) ->
     return Figure(f"kaplan-meier-{outcome}", f"Kaplan-Meier curves: {label}", draw, note, size)
 
 
-def _draw_curves(
-    study: Study, effects: Mapping[Group, Effect], figure: "matplotlib.figure.Figure"
-) -> None:
+def _draw_curves(study: Study, effects: Mapping[Group, Effect], figure: Canvas) -> None:
     names = arm_names(study)
     plots, counts = figure.subplots(
         2, len(effects), sharex=True, sharey="row", squeeze=False, height_ratios=(6, 1)
@@ -77,9 +71,7 @@ def balance(study: Study, found: Mapping[Group, Floats]) -> Figure:
     )
 
 
-def _draw_balance(
-    study: Study, found: Mapping[Group, Floats], figure: "matplotlib.figure.Figure"
-) -> None:
+def _draw_balance(study: Study, found: Mapping[Group, Floats], figure: Canvas) -> None:
     names = [fitted(term.name, 34) for term in terms_of(study)]
     places = range(len(names))
     plots = figure.subplots(1, len(found), sharex=True, sharey=True, squeeze=False)[0]
