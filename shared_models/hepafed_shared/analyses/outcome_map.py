@@ -12,7 +12,7 @@ import numpy as np
 from scipy.special import expit, logit
 
 from hepafed_shared.arrays import Array, Floats, Frozen
-from hepafed_shared.disclosure.gate import Measure
+from hepafed_shared.disclosure.gate import Gate, Measure
 from hepafed_shared.models.risk_model import RiskModel
 from hepafed_shared.models.scores import Score, ScoreCounts
 from hepafed_shared.protocol.plan import Plan
@@ -20,6 +20,8 @@ from hepafed_shared.protocol.program import Program, both, together
 from hepafed_shared.protocol.query import Statistic
 from hepafed_shared.protocol.release import Release
 from hepafed_shared.protocol.rows import Rows
+from hepafed_shared.stats import glm
+from hepafed_shared.stats.newton import Likelihood, Newton
 from hepafed_shared.study.proposal import Roles
 from hepafed_shared.study.schema import Study
 
@@ -63,9 +65,9 @@ class OutcomeMap(Frozen):
 
 
 class StackerSums(Statistic):
-    """The patients with and without the outcome, Σ(y − p)x, and Σp(1 − p)xxᵀ.
+    """The patients with and without the outcome, and the logistic likelihood. Never asked under DP.
 
-    x holds the outcomes' risks, with 1 in the destination's own place. So no entry exceeds 1.
+    x holds the outcomes' risks, with 1 in the destination's own place.
     """
 
     score: Score
@@ -75,22 +77,18 @@ class StackerSums(Statistic):
         heads = len(study.predicted)
         if self.coefficients.shape != (heads,):
             raise ValueError("expected a coefficient for each outcome")
-        return 2 + heads + heads**2
+        return 3 + heads + heads**2
 
     def sensitivity(self, study: Study) -> float:
-        heads = len(study.predicted)
-        return math.sqrt(1 + heads + heads**2 / 16)
+        return math.inf
 
     def tally(self, rows: Rows) -> Floats:
         x = expit(self.score.model.logits(rows, self.score.kind, "training"))
         x[:, rows.study.predicted.index(self.score.outcome)] = 1
         y = rows.of("training").labels[self.score.outcome].to_numpy()
-        with np.errstate(all="ignore"):
-            p = expit((x * self.coefficients).sum(1))
-        usable = np.isfinite(y + p)
-        x, y, p = x[usable], y[usable], p[usable]
-        information = (x.T * p * (1 - p)) @ x
-        return np.concatenate([[y.sum(), (1 - y).sum()], (y - p) @ x, information.ravel()])
+        x, y = x[usable := np.isfinite(y + x.sum(1))], y[usable]
+        found = glm.likelihood("logistic", x, y, self.coefficients)
+        return np.r_[y.sum(), (1 - y).sum(), found.flat()]
 
 
 def left_out(study: Study) -> str | None:
@@ -141,17 +139,14 @@ def _stacker(plan: Plan, score: Score, base_rate: float) -> Program[Stacker | No
     """With a standard normal prior on each coefficient but the intercept, as in scikit-learn."""
     names = plan.study.predicted
     own = np.array(names) == score.outcome
-    weights = own * logit(base_rate)
-    for _ in range(STEPS):
-        total = yield from plan.ask("outcome map", StackerSums(score=score, coefficients=weights))
-        patients, gradient, information = np.split(total.values, [2, 2 + len(names)])
-        if patients.min() < max(FEWEST_EVENTS, plan.study.privacy.min_cell):
+    newton = Newton(own * logit(base_rate), np.diag(1.0 * ~own), 0.01, STEPS)
+    while newton.fit is None:
+        query = StackerSums(score=score, coefficients=newton.point)
+        patients, sums = np.split((yield from plan.ask("outcome map", query)).values, [2])
+        if patients.min() < FEWEST_EVENTS or Gate.of(plan.study).small(*patients):
             return None
-        curvature = information.reshape(len(names), -1) + np.diag(~own + 1e-9)
-        step = np.linalg.solve(curvature, gradient - weights * ~own)
-        # From far away, a full step overshoots where the outcome is rare.
-        weights = weights + step / max(1, np.abs(step).max() / 3)
-        if np.abs(step).max() < 0.01:
-            break
-    rounded = {name: round(float(weight), 2) for name, weight in zip(names, weights, strict=True)}
+        newton.update(Likelihood.of(sums))
+    rounded = {
+        name: round(float(weight), 2) for name, weight in zip(names, newton.point, strict=True)
+    }
     return Stacker(intercept=rounded.pop(score.outcome), coefficients=rounded)

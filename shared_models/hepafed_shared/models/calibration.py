@@ -21,6 +21,7 @@ from hepafed_shared.protocol.program import Program, together
 from hepafed_shared.protocol.query import Statistic
 from hepafed_shared.protocol.release import Release
 from hepafed_shared.protocol.rows import Rows
+from hepafed_shared.stats.newton import Likelihood, Newton
 from hepafed_shared.study.proposal import Roles, Sites
 from hepafed_shared.study.schema import Study
 
@@ -159,7 +160,7 @@ class _HeadFit:
         return offset
 
     def _platt(self, offset: float) -> Program[tuple[float, float]]:
-        change, prior = np.zeros(2), np.diag(PRIOR_SD**2)
+        change, prior = np.zeros(2), np.diag(PRIOR_SD**-2)
         slope, intercept = 1.0, offset
         for _ in range(_platt_steps(self.plan.study)):
             query = Residuals(score=self._score(slope, intercept), centre=self.centre)
@@ -169,9 +170,11 @@ class _HeadFit:
             ours = np.array([[1, 0], [-change[0] / (REACH * slope), 1 / slope]])
             gradient = ours @ [r, ru]
             information = _positive(ours @ np.array([[w, wu], [wu, wuu]]) @ ours.T)
-            spread = information @ prior @ information + information + total.noise**2 * np.eye(2)
-            gain = prior @ information @ np.linalg.pinv(spread, hermitian=True)
-            change = gain @ (gradient + information @ change)
+            # Noise in the gradient leaves this part of the information.
+            kept = information @ np.linalg.pinv(information + total.noise**2 * np.eye(2))
+            newton = Newton(change, prior)
+            newton.update(Likelihood(0, kept @ gradient, kept @ information))
+            change = newton.point
             change[1] = max(change[1], -0.9 * REACH)  # Calibration never reverses the ranking.
             slope = float(1 + change[1] / REACH)
             intercept = float(slope * (offset - self.centre) + self.centre + change[0])
