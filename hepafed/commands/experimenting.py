@@ -30,15 +30,18 @@ def sweep(
             "write numbers between commas: 0.5,1,3", None, None, "--epsilon"
         ) from None
 
+    from hepafed_shared.data.censoring import require_reached
     from hepafed_shared.data.loading import load_sites
     from hepafed_shared.study.file import load_study
     from hepafed_simulation.experiments.sweep import PAGE, sweep
 
     read = load_study(study, settings or ())
+    sites = load_sites(read, data)
+    require_reached(read, sites.values())
     with options.progress_bar() as show:
         table = sweep(
             read,
-            load_sites(read, data),
+            sites,
             out,
             epsilons=epsilons,
             seeds=seeds,

@@ -102,8 +102,11 @@ def _meanings(study: Study) -> Iterator[tuple[str | None, str]]:
                 outcome.column,
                 f"{study.label(name)}: the event is {_listed(outcome.positive, ' or ')}",
             )
+            if outcome.competing:
+                yield outcome.column, f"a competing event is {_listed(outcome.competing, ' or ')}"
+            ends = "the event or the competing one" if outcome.competing else "the event"
             for column in time_columns(outcome):
-                yield column, f"{study.label(name)}: time to the event, or to the end of follow-up"
+                yield column, f"{study.label(name)}: time to {ends}, or to the end of follow-up"
     if study.comparison:
         arms = study.comparison.treatment
         yield (

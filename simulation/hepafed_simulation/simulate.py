@@ -16,6 +16,7 @@ from hepafed_server.conduct import Completed
 from hepafed_server.transport.federation import Progress
 from hepafed_server.transport.journal import Journal
 from hepafed_shared.analyses.planning import plan_of
+from hepafed_shared.data.censoring import require_reached
 from hepafed_shared.data.loading import from_frame, load_sites
 from hepafed_shared.errors import HepafedError
 from hepafed_shared.protocol.patients import Patients
@@ -78,6 +79,7 @@ def assemble(
     choose_device(device)
     read = load_study(Path(study), [settings] if isinstance(settings, str) else settings)
     consortium = Consortium.of(read, _sites(read, data), device)
+    require_reached(read, consortium.patients.values())
     plan_of(consortium.proposal.study, consortium.proposal.roles).multipliers  # noqa: B018
     return consortium
 

@@ -82,7 +82,7 @@ def _frame(rows, model):
     study, patients = rows.study, rows.screened
     frame = with_scores(study, patients.values).join(patients.labels)
     frame = frame.join(patients.times.add_suffix("_time")).join(
-        patients.events.add_suffix("_event")
+        patients.events.replace(2, 0).add_suffix("_event")
     )
     cohorts = ["training", "internal", "external", "eligible"]
     frame["cohort"] = np.select([rows.mask(cohort) for cohort in cohorts], cohorts, "excluded")

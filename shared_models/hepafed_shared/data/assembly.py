@@ -1,6 +1,7 @@
 """`Patients` from the patients' table and the dated records. Faults go to the site's problems."""
 
 from collections.abc import Collection
+from functools import reduce
 
 import numpy as np
 import pandas as pd
@@ -12,7 +13,10 @@ from hepafed_shared.data.parsing.site import Site
 from hepafed_shared.data.readers.limits import require_at_most
 from hepafed_shared.data.readers.problems import quoted, table_error
 from hepafed_shared.data.records import reading as records
+from hepafed_shared.protocol.outcomes import EVENT, FollowUp
 from hepafed_shared.protocol.patients import MOST_PATIENTS, Patients
+from hepafed_shared.study.columns import Outcome
+from hepafed_shared.study.records import RecordOutcome
 from hepafed_shared.study.schema import Study
 
 
@@ -44,14 +48,18 @@ def read_patients(
     treated = declared.read_treated(study, reader) if outcomes else np.full(size, np.nan)
     if study.records and ids is not None:
         derived = records.read_records(study, site, reader, ids, outcomes=outcomes)
+    events, times = own.events | derived.events, own.times | derived.times
+    _add_competing(study, events, times)
+    labels = {name: _labels(study.outcomes[name], times[name], events[name]) for name in events}
     return Patients(
         ids=ids,
         values=_frame(study.columns, own.values | derived.values, size),
-        labels=_frame(study.outcomes, own.labels | derived.labels, size),
-        events=_frame(study.outcomes, own.events | derived.events, size),
-        times=_frame(study.outcomes, own.times | derived.times, size),
+        labels=_frame(study.outcomes, labels, size),
+        events=_frame(study.outcomes, events, size),
+        times=_frame(study.outcomes, times, size),
         included=included,
         treated=treated,
+        notes=tuple(map(str, dict.fromkeys(site.notes))),
     )
 
 
@@ -63,6 +71,23 @@ def without_blanks(study: Study, patients: Patients) -> Patients:
     if blank.any():
         blank &= np.isnan(patients.values.to_numpy()).all(axis=1)
     return patients.take(~blank) if blank.any() and not blank.all() else patients
+
+
+def _add_competing(study: Study, events: dict[str, Floats], times: dict[str, Floats]) -> None:
+    """Ends an outcome's follow-up at the event of each other outcome that it names."""
+    alone = {name: FollowUp.recorded(times[name], events[name]) for name in events}
+    for name, follow_up in alone.items():
+        outcome = study.outcomes[name]
+        if isinstance(outcome, RecordOutcome) and isinstance(outcome.competing, tuple):
+            others = (alone[other] for other in outcome.competing if other in alone)
+            ended = reduce(FollowUp.ended_by, others, follow_up)
+            times[name], events[name] = ended.time, ended.status
+
+
+def _labels(outcome: Outcome, time: Floats, status: Floats) -> Floats:
+    if outcome.horizon is None:
+        return np.where(np.isnan(status), np.nan, status == EVENT)
+    return FollowUp.recorded(time, status).labels(outcome.horizon)
 
 
 def _report_repeats(reader: Reader, name: str, ids: pd.Index, sites: Ints | None) -> None:

@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from hepafed_shared.data import shift
+from hepafed_shared.data.censoring import Censoring, censoring
 from hepafed_shared.data.exports import read_sites
 from hepafed_shared.data.readers.problems import Problem, counted, quoted
 from hepafed_shared.protocol.patients import Patients
@@ -35,6 +36,7 @@ class Findings:
     """What stops the data from loading."""
     warnings: list[str]
     """What loads, but may not be what the site meant."""
+    follow_up: list[Censoring]
 
     def lines(self, *, all_rows: bool = False) -> Iterator[str]:
         by_file = sorted(self.problems, key=lambda problem: problem.source)
@@ -44,6 +46,8 @@ class Findings:
                 place = problem.place(None if all_rows else _SHOWN_ROWS)
                 yield f"  {place}\n    {problem.message}" if place else f"  {problem.message}"
             yield ""
+        if any(one.censored or one.untimed for one in self.follow_up):
+            yield from ("Follow-up", *(f"  {one}" for one in self.follow_up), "")
         if self.warnings:
             yield from ("Warnings", *(f"  {warning}" for warning in self.warnings), "")
         patients = counted(sum(map(len, self.sites.values())), "patient")
@@ -64,7 +68,7 @@ def check(
     for name, patients in sites.items():
         found = shift.warnings(study, patients, pooled, exact=True)
         found += _gaps(study, patients, faulty, outcomes)
-        warnings += [f"site {name}, {warning}" for warning in found]
+        warnings += [one if one in patients.notes else f"site {name}, {one}" for one in found]
     if len(sites) > 1:
         warnings += _overlaps(sites) + _follow_up_outliers(study, sites)
         known = set(map(token, sites))
@@ -73,7 +77,10 @@ def check(
             for name in study.validation.held_out
             if token(name) not in known
         ]
-    return Findings(sites, problems, warnings)
+    follow_up = censoring(study, sites.values()) if outcomes and not problems else []
+    alone = " This site can still join others that do reach it." if len(sites) == 1 else ""
+    problems += [Problem(str(path), None, (), o.refusal + alone) for o in follow_up if o.refusal]
+    return Findings(sites, problems, list(dict.fromkeys(warnings)), follow_up)
 
 
 def _pooled(study: Study, sites: list[Patients]) -> Preprocessing:
@@ -109,7 +116,7 @@ def _gaps(study: Study, patients: Patients, faulty: set[str | None], outcomes: b
         name for name in variables if patients.values[name].isna().all() and name not in faulty
     ]
     if outcomes and not faulty:
-        empty += [name for name in study.outcomes if patients.labels[name].isna().all()]
+        empty += [name for name in study.outcomes if patients.events[name].isna().all()]
     return [f"{', '.join(empty)}: missing for every patient."] if empty else []
 
 

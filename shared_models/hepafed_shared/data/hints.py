@@ -3,6 +3,7 @@
 import numpy as np
 
 from hepafed_shared.data.parsing.conversion import Quantity
+from hepafed_shared.protocol.outcomes import CENSORED
 from hepafed_shared.protocol.patients import Patients
 from hepafed_shared.study import units
 from hepafed_shared.study.columns import Number
@@ -55,12 +56,12 @@ def follow_up_hints(study: Study, patients: Patients) -> list[str]:
     """The outcomes whose horizon lies far beyond every follow-up time."""
     hints = []
     for name, outcome in study.outcomes.items():
-        times = patients.times[name].to_numpy()[patients.events[name] == 0]
+        times = patients.times[name].to_numpy()[patients.events[name] == CENSORED]
         times = times[~np.isnan(times)]
         if outcome.horizon and len(times) >= FEWEST_VALUES and times.max() < outcome.horizon / 2:
             hints.append(
                 f"{name}: the longest follow-up without the event is {times.max():.4g}, and the "
-                f"horizon is {outcome.horizon:g}, so those labels are unknown. If the times are in "
+                f"horizon is {outcome.horizon:g}, so no one here reaches it. If the times are in "
                 "another unit, set it in the site's mapping file."
             )
     return hints

@@ -54,7 +54,7 @@ def warnings(
             found[name] = _category_warning(name, variable, values, np.array(pooled.shares))
         if study.private and not exact and found.get(name):
             found[name] += _NOISED
-    return [*filter(None, found.values()), *follow_up_hints(study, patients)]
+    return [*filter(None, found.values()), *follow_up_hints(study, patients), *patients.notes]
 
 
 def _number_warning(name: str, variable: Number, values: Floats, pooled: NumberSummary) -> str:

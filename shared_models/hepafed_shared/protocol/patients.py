@@ -25,15 +25,19 @@ class Patients:
     """A float column for each of `Study.columns`: a number in the study's unit and within its
     range, or the position of a category's level."""
     labels: pd.DataFrame
-    """A float column for each outcome: 1 or 0 at its horizon."""
+    """A float column for each outcome: 1 for the event by its horizon, 0 for a competing event
+    by then or follow-up to it, and NaN for a patient who is censored before it."""
     events: pd.DataFrame
-    """A float column for each outcome: 1 or 0 over the whole follow-up."""
+    """A float column for each outcome: over the whole follow-up, 1 for the event, 2 for a
+    competing event and 0 for neither. `outcomes.FollowUp` reads it together with `times`."""
     times: pd.DataFrame
-    """A float column for each outcome: the time of the event, or the end of follow-up."""
+    """A float column for each outcome: the time of either event, or the end of follow-up."""
     included: Bools
     """Whether `training.include` selects the patient."""
     treated: Floats
     """1 for the comparison's treatment and 0 for its reference."""
+    notes: tuple[str, ...] = ()
+    """What was read but may not be what the site meant, for its own steward."""
 
     def __len__(self) -> int:
         return len(self.values)

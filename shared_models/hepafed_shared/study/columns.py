@@ -86,24 +86,40 @@ class Outcome(Frozen):
     role: Literal["target", "auxiliary", "report"] = "target"
     """An auxiliary outcome is predicted to help the targets. "report" is counted, not predicted."""
 
+    @property
+    def timed(self) -> bool:
+        """Whether each patient has a follow-up time for it, and so can be censored."""
+        return True
+
+    @property
+    def competes(self) -> bool:
+        """Whether another event can end that follow-up. Its risk is then a cumulative incidence."""
+        return False
+
 
 class ColumnOutcome(Outcome):
-    """An outcome in a column of the patients' table.
-
-    With a time and a horizon, an event after the horizon is a negative, and follow-up that ends
-    before it without the event leaves the label unknown.
-    """
+    """An outcome in a column of the patients' table."""
 
     column: Name
     positive: Levels
     negative: Levels
+    competing: tuple[Level, ...] = Field((), exclude_if=lambda levels: not levels)
+    """Events after which this one cannot happen. Without a time, they count as `negative`."""
     missing: tuple[Level, ...] = ()
     time: Name | tuple[Name, ...] | None = None
     """The column of follow-up times. Of several, the first that is filled counts."""
 
+    @property
+    def timed(self) -> bool:
+        return bool(self.time)
+
+    @property
+    def competes(self) -> bool:
+        return self.timed and bool(self.competing)
+
     @model_validator(mode="after")
     def _is_coherent(self) -> Self:
-        require_distinct(self.positive, self.negative, self.missing)
+        require_distinct(self.positive, self.negative, self.competing, self.missing)
         if self.horizon is not None and not self.time:
             raise ValueError("a horizon needs a time column")
         return self

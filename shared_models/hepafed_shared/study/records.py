@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Collection, Iterator
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, StrictFloat, model_validator
+from pydantic import Discriminator, Field, StrictFloat, Tag, model_validator
 
 from hepafed_shared.arrays import Frozen
 from hepafed_shared.study.codes import MOST_CODES, Codes
@@ -15,6 +15,11 @@ MOST_CLASSES = 200
 
 ATC = r"[A-Z]\d\d([A-Z]([A-Z](\d\d)?)?)?"
 
+Competing = Annotated[
+    Annotated[tuple[Name, ...], Tag("by name")] | Annotated[Codes, Tag("by code")],
+    Discriminator(lambda given: "by code" if isinstance(given, dict | Codes) else "by name"),
+]
+
 
 class RecordOutcome(Outcome, Codes):
     """The first matching diagnosis after the index date, or death."""
@@ -22,11 +27,19 @@ class RecordOutcome(Outcome, Codes):
     horizon: StrictFloat = Field(gt=0)
     """In `data.time_unit`, or else in days."""
     death: bool = False
+    competing: Competing = Field((), exclude_if=lambda competing: not competing)
+    """Besides death, which always competes: the names of other outcomes, or codes."""
+
+    @property
+    def competes(self) -> bool:
+        return not self.death or bool(self.competing)
 
     @model_validator(mode="after")
     def _has_one_source(self) -> Self:
         if self.death == self.listed:
             raise ValueError("give either codes (icd9, icd10 or codes) or death = true")
+        if isinstance(self.competing, Codes) and not self.competing.listed:
+            raise ValueError("competing: list its codes under icd9, icd10 or codes")
         return self
 
 

@@ -25,6 +25,10 @@ class Study(Declarations):
                     f"outcomes.{name}: its column {outcome.column!r} is also an input, so the "
                     "model would be given the answer. Remove it from [variables]."
                 )
+            if isinstance(outcome, RecordOutcome) and isinstance(outcome.competing, tuple):
+                timed = [other for other, own in self.outcomes.items() if own.timed]
+                for other in outcome.competing:
+                    self.require(f"outcomes.{name}.competing", other, sorted({*timed} - {name}))
         if self.private and self.training.local_epochs and self.privacy.noise == "shared":
             raise ValueError(
                 "shared noise is valid for one local step a round. With training.local_epochs, "

@@ -158,7 +158,8 @@ def test_mayo_joins_the_pbc3_hospitals(with_mayo):
     np.testing.assert_allclose(values.bili, raw.bili * 17.1, rtol=1e-3)
     np.testing.assert_allclose(values.alb, raw.albumin * 10)
     assert (values.sex == (raw.sex == "m")).all()
-    assert sites["mayo"].labels.sum().item() == ((raw.status > 0) & (raw.time <= 730)).sum()
+    assert sites["mayo"].labels.failure_2y.sum() == ((raw.status > 0) & (raw.time <= 730)).sum()
+    assert sites["mayo"].events.death_2y.tolist() == raw.status.map({0: 0, 1: 2, 2: 1}).tolist()
     assert [one for one in check(study, folder).warnings if "more than one site" not in one] == []
 
 

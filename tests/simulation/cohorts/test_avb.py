@@ -39,6 +39,7 @@ def test_rates_and_ceilings_are_near_the_papers():
         assert labels[known].mean() == pytest.approx(rate, abs=0.015)
         measured = roc_auc_score(labels[known], cohort.risks[outcome][known])
         assert measured == pytest.approx(CEILING[outcome], abs=0.012)
+        assert cohort.risks[outcome][known].mean() == pytest.approx(labels[known].mean(), abs=0.01)
         assert CEILING[outcome] == pytest.approx(auc, abs=0.01)
 
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from hepafed_shared.arrays import Bools, Floats
 from hepafed_shared.data.parsing.reader import Reader
+from hepafed_shared.protocol.outcomes import CENSORED, COMPETING, EVENT
 from hepafed_shared.study import units
 from hepafed_shared.study.columns import Category, ColumnOutcome, Level, Variable, token
 from hepafed_shared.study.schema import Study
@@ -17,7 +18,6 @@ class Parsed:
     """Columns of `Patients` by name. One that is left out is missing for everyone."""
 
     values: dict[str, Floats] = field(default_factory=dict)
-    labels: dict[str, Floats] = field(default_factory=dict)
     events: dict[str, Floats] = field(default_factory=dict)
     times: dict[str, Floats] = field(default_factory=dict)
 
@@ -35,7 +35,7 @@ def expected_levels(study: Study) -> dict[str, tuple[Level, ...]]:
     found += [(name, getattr(one, "levels", ())) for name, one in study.variables.items()]
     for outcome in study.outcomes.values():
         if isinstance(outcome, ColumnOutcome):
-            found.append((outcome.column, outcome.negative + outcome.positive))
+            found.append((outcome.column, outcome.negative + outcome.positive + outcome.competing))
             found += [(column, ()) for column in time_columns(outcome)]
     if study.comparison:
         arms = study.comparison.treatment
@@ -62,15 +62,11 @@ def read_columns(study: Study, reader: Reader, *, outcomes: bool) -> Parsed:
             parsed.values[name] = _variable(reader, name, variable)
     for name, outcome in study.outcomes.items():
         if outcomes and isinstance(outcome, ColumnOutcome):
-            event = _split(
-                reader, outcome.column, outcome.positive, outcome.negative, outcome.missing
-            )
             time = np.full(len(reader), np.nan)
             for column in time_columns(outcome):
                 read = reader.numbers(column, unit=time_unit(study, column), range=(0, np.inf))
                 time = np.where(np.isnan(time), read, time)
-            parsed.events[name], parsed.times[name] = event, time
-            parsed.labels[name] = _at_horizon(event, time, outcome.horizon)
+            parsed.events[name], parsed.times[name] = _status(reader, outcome), time
     return parsed
 
 
@@ -130,8 +126,9 @@ def _split(
     return np.where(np.isnan(positions), np.nan, positions < len(ones))
 
 
-def _at_horizon(event: Floats, time: Floats, horizon: float | None) -> Floats:
-    if horizon is None:
-        return event
-    in_time = (event == 1) & (time <= horizon)
-    return np.select([in_time, ~np.isnan(event) & (time >= horizon)], [1.0, 0.0], np.nan)
+def _status(reader: Reader, outcome: ColumnOutcome) -> Floats:
+    groups = (outcome.positive, outcome.negative, outcome.competing)
+    meanings = (EVENT, CENSORED, COMPETING if outcome.timed else CENSORED)
+    statuses = np.append(np.repeat(meanings, list(map(len, groups))), np.nan)
+    positions = reader.levels(outcome.column, sum(groups, ()), outcome.missing)
+    return np.asarray(statuses[np.nan_to_num(positions, nan=-1).astype(int)])

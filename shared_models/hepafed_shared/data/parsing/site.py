@@ -38,6 +38,8 @@ class Site:
     frames: Mapping[Path, pd.DataFrame] | None = None
     """Tables that are given in place of files."""
     problems: list[Problem] = field(default_factory=list)
+    notes: list[Problem] = field(default_factory=list)
+    """Doubts that do not stop the data from loading."""
 
     @classmethod
     def at(

@@ -1,12 +1,4 @@
-"""Labels from the window after the index date.
-
-| The patient | Label |
-|---|---|
-| had the outcome on or before the index date | unknown: not at risk |
-| had it within the horizon, while alive and followed | 1 |
-| died first, or was followed to the horizon without it | 0 |
-| was lost to follow-up before the horizon, even if a later death is known | unknown |
-"""
+"""How long each patient was observed after the index date, and how each outcome ended."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -16,13 +8,14 @@ import numpy as np
 from hepafed_shared.arrays import Floats
 from hepafed_shared.data.parsing.reader import Reader
 from hepafed_shared.data.records.timeline import Index, Times
+from hepafed_shared.protocol.outcomes import CENSORED, EVENT, FollowUp
 
 LAST_ILLNESS = 180
 """A death within this many days of the last contact counts as followed to the end."""
 
 
 @dataclass(frozen=True)
-class FollowUp:
+class Observation:
     """In days from the index date."""
 
     end: Floats
@@ -44,20 +37,15 @@ class FollowUp:
         ends.require(np.isnan(deaths.days), "a living patient needs the end of follow-up.")
         return cls(end, death)
 
-    def outcome(self, first: Floats | None, horizon: float) -> tuple[Floats, Floats, Floats]:
-        """The label, whether the event was ever seen, and the day of it or of the last sight.
+    def survival(self) -> FollowUp:
+        """A death long after the last contact is censored there, as a survivor would be."""
+        died = ~np.isnan(self.death) & ~(self.death > self.end + LAST_ILLNESS)
+        time = np.where(died, self.death, self.end)
+        return FollowUp.recorded(time, np.where(died, EVENT, CENSORED))
 
-        `first` is the day of each patient's first record of it, or None for death itself.
-        """
-        if first is None:
-            seen, at_risk = ~np.isnan(self.death), np.ones(len(self.end), bool)
-            time, died_first = np.where(seen, self.death, self.end), np.zeros(len(seen), bool)
-        else:
-            died_first = (self.death <= horizon) & ~(self.death > self.end + LAST_ILLNESS)
-            last = np.where(died_first, self.death, np.fmin(self.end, self.death))
-            seen, at_risk = first <= last, first > 0
-            time = np.where(seen, first, last)
-        spared = (time >= horizon) | died_first
-        label = np.select([seen & (time <= horizon), spared], [1.0, 0.0], np.nan)
-        label, event, time = np.where(at_risk, [label, seen, time], np.nan)
-        return label, event, time
+    def onset(self, first: Floats) -> FollowUp:
+        """`first` is the day of each patient's first record of a diagnosis. Death competes."""
+        survival = self.survival()
+        time = np.where(first > 0, np.minimum(first, survival.time), np.nan)
+        status = np.where(first <= survival.time, EVENT, CENSORED)
+        return FollowUp.recorded(time, status).ended_by(survival)

@@ -9,9 +9,9 @@ from hepafed_shared.arrays import Floats
 from hepafed_shared.data.parsing.reader import Reader
 from hepafed_shared.data.parsing.site import Site
 from hepafed_shared.data.readers.frames import table_of
-from hepafed_shared.data.readers.problems import require_none, table_error
+from hepafed_shared.data.readers.problems import Problem, counted, require_none, table_error
 from hepafed_shared.data.records.diagnoses import Diagnoses
-from hepafed_shared.data.records.follow_up import FollowUp
+from hepafed_shared.data.records.follow_up import Observation
 from hepafed_shared.data.records.linking import owners
 from hepafed_shared.data.records.names import OMOP
 from hepafed_shared.data.records.timeline import Index, Times
@@ -53,9 +53,9 @@ def cohort(study: Study, site: Site) -> Reader:
     return site.reader(replace(table, headers=headers, columns=columns))
 
 
-def follow_up(site: Site, ids: pd.Index, index: Index) -> FollowUp:
+def observation(site: Site, persons: Reader, ids: pd.Index, index: Index) -> Observation:
     """Follow-up ends with the observation period that holds the index date."""
-    end, death = np.zeros(len(ids)), np.full(len(ids), np.nan)
+    end, death = np.full((2, len(ids)), np.nan)
     first, last = "observation_period_start_date", "observation_period_end_date"
     if (periods := site.table("observation_period", expected=[OMOP.id, first])) is not None:
         own = owners(periods, OMOP.id, ids)
@@ -70,7 +70,13 @@ def follow_up(site: Site, ids: pd.Index, index: Index) -> FollowUp:
         days = index.since(times, own)
         deaths.report("death_date", days < 0, "this is before the index date.")
         np.fmin.at(death, own[own >= 0], days[own >= 0])
-    return FollowUp(end, death)
+    outside = ~(end >= 0) & ~(death == 0)
+    if periods is not None and outside.any():
+        message = f"the index date of {counted(int(outside.sum()), 'patient')} lies outside every "
+        message += "observation period, so their outcomes are unknown. Check the periods' dates."
+        found = Problem(persons.table.source, None, tuple(persons.rows[outside].tolist()), message)
+        (site.problems if outside.mean() > 0.5 else site.notes).append(found)
+    return Observation(np.where(outside, 0, end), np.where(outside, np.nan, death))
 
 
 def _index_dates(study: Study, site: Site, persons: Reader, ids: pd.Index) -> Floats:

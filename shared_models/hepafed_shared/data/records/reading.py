@@ -5,13 +5,14 @@ import math
 import numpy as np
 import pandas as pd
 
+from hepafed_shared.arrays import Floats
 from hepafed_shared.data.parsing.declared import Parsed
 from hepafed_shared.data.parsing.reader import Reader
 from hepafed_shared.data.parsing.site import Site
 from hepafed_shared.data.readers.problems import Problem
 from hepafed_shared.data.records import omop
 from hepafed_shared.data.records.diagnoses import Diagnoses
-from hepafed_shared.data.records.follow_up import FollowUp
+from hepafed_shared.data.records.follow_up import Observation
 from hepafed_shared.data.records.names import OMOP, Names
 from hepafed_shared.data.records.prescriptions import read_prescriptions
 from hepafed_shared.data.records.timeline import Index, Times
@@ -50,6 +51,7 @@ def read_records(
         if outcomes and isinstance(outcome, RecordOutcome)
     }
     lists: list[Codes] = [*records.conditions.values(), *(o for o in found.values() if o.listed)]
+    lists += [o.competing for o in found.values() if isinstance(o.competing, Codes)]
     lists += [records.index] if records.index else []
     diagnoses = Diagnoses.read(site, names, ids, lists, vocabulary) if lists else None
     index = _index(records, patients, diagnoses)
@@ -63,16 +65,27 @@ def read_records(
     if not found:
         return parsed
 
-    follow_up = (
-        omop.follow_up(site, ids, index) if names is OMOP else FollowUp.read(patients, index)
+    observed = (
+        omop.observation(site, patients, ids, index)
+        if names is OMOP
+        else Observation.read(patients, index)
     )
-    unit = units.factor(study.data.time_unit or "days", "days") or 1.0
     for name, outcome in found.items():
         if outcome.death or diagnoses:
-            first = diagnoses.onset(outcome, days) if diagnoses and outcome.listed else None
-            label, event, time = follow_up.outcome(first, math.floor(outcome.horizon * unit + 1e-6))
-            parsed.labels[name], parsed.events[name], parsed.times[name] = label, event, time / unit
+            own = observed.survival()
+            if diagnoses and outcome.listed:
+                own = observed.onset(diagnoses.onset(outcome, days))
+            if diagnoses and isinstance(outcome.competing, Codes):
+                own = own.ended_by(observed.onset(diagnoses.onset(outcome.competing, days)))
+            parsed.events[name] = own.status
+            parsed.times[name] = _in_study_unit(study, own.time, outcome.horizon)
     return parsed
+
+
+def _in_study_unit(study: Study, days: Floats, horizon: float) -> Floats:
+    """3 years are 1,095.75 days. Records count whole days, so day 1,095 is the horizon itself."""
+    unit = units.factor(study.data.time_unit or "days", "days") or 1.0
+    return np.where(days == math.floor(horizon * unit + 1e-6), horizon, days / unit)
 
 
 def _index(records: Records, patients: Reader, diagnoses: Diagnoses | None) -> Index:

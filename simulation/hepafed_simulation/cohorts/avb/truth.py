@@ -3,7 +3,7 @@
 Failure and death follow proportional hazards, and the other outcomes logistic models. Each is
 linear in the predictors below, which are the preset's `adjust_for`, so the adjusted Cox model is
 the true one. MELD and Child-Pugh are not linear in the model's inputs, and active bleeding is not
-an input, so no network here can quite reach the ceiling.
+an input, so no network here can quite reach the ceiling. Death competes with failure.
 """
 
 import math
@@ -14,8 +14,9 @@ import pandas as pd
 from scipy.special import expit
 
 from hepafed_shared.arrays import Bools, Floats
+from hepafed_shared.protocol.outcomes import COMPETING
 
-CEILING = {"failure_6w": 0.821, "death_1y": 0.885, "icu": 0.814}
+CEILING = {"failure_6w": 0.823, "death_1y": 0.885, "icu": 0.814}
 """The AUC of the true risks in EVL+PT patients, from benchmarks/avb_ceiling.py."""
 
 # A typical value, and the step that a weight is for.
@@ -46,7 +47,7 @@ class Law:
 # Rates are Table 1's. The two hazard ratios are Table 3's adjusted ones, for high-risk patients.
 LAWS = {
     "failure_6w": Law(
-        -2.75, (0.08, 0.46, 0.46, 0.65, 0.3, -0.22, -0.18, 0.17), -math.log(1.705), 42, 0.7
+        -2.79, (0.08, 0.5, 0.5, 0.7, 0.32, -0.24, -0.2, 0.18), -math.log(1.705), 42, 0.7
     ),
     "death_1y": Law(
         -2.55, (0.45, 0.66, 0.71, 0.22, 0.18, -0.09, -0.09, 0.27), -math.log(1.671), 365, 0.8
@@ -67,12 +68,13 @@ def outcomes(
     """The outcomes' columns as a hospital records them, and each outcome's true risk."""
     centres, steps = np.array(list(_PREDICTORS.values())).T
     predictors = (values[list(_PREDICTORS)].to_numpy() - centres) / steps
-    size, recorded, risks, times = len(values), {}, {}, {}
+    size, recorded, risks, times, hazards = len(values), {}, {}, {}, {}
     for name, law in LAWS.items():
         score = law.intercept + predictors @ law.weights + law.effect * treated + hospital_effect
         if law.horizon:
-            risks[name] = -np.expm1(-np.exp(score))
-            share = (random.exponential(size=size) / np.exp(score)) ** (1 / law.shape)
+            hazards[name] = np.exp(score)
+            risks[name] = -np.expm1(-hazards[name])
+            share = (random.exponential(size=size) / hazards[name]) ** (1 / law.shape)
             times[name] = np.ceil(law.horizon * share)
         else:
             risks[name] = expit(score)
@@ -83,4 +85,22 @@ def outcomes(
         recorded[column] = (times[name] <= end).astype(int)
         end = np.minimum(end, times[name])  # So death ends the follow-up for failure.
         recorded[f"{column}_days"] = end.astype(int)
+    died_first = (recorded["death"] == 1) & (recorded["death_days"] == recorded["failure_days"])
+    recorded["failure"][died_first & (recorded["failure"] == 0)] = COMPETING
+    risks["failure_6w"] = _failure_before_death(hazards["failure_6w"], hazards["death_1y"])
     return pd.DataFrame(recorded), pd.DataFrame(risks)
+
+
+def _failure_before_death(failure: Floats, death: Floats) -> Floats:
+    """The cumulative incidence, day by day, from each cumulative hazard at its own horizon."""
+
+    def spared(name: str, hazard: Floats, day: int) -> Floats:
+        return np.asarray(np.exp(-hazard * (day / (LAWS[name].horizon or 1)) ** LAWS[name].shape))
+
+    return np.asarray(
+        sum(
+            (spared("failure_6w", failure, day) - spared("failure_6w", failure, day + 1))
+            * spared("death_1y", death, day)
+            for day in range(int(LAWS["failure_6w"].horizon or 0))
+        )
+    )

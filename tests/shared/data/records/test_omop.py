@@ -1,7 +1,8 @@
 import pandas as pd
 import pytest
 
-from tests.support.records import DIAGNOSES, PATIENT, PRESCRIPTIONS, present, problem, site
+from hepafed_shared.data.checking import check
+from tests.support.records import DIAGNOSES, PATIENT, PRESCRIPTIONS, PRESET, present, problem, site
 
 CONDITIONS = """\
 condition_occurrence_id,person_id,condition_start_date,condition_source_value
@@ -69,3 +70,14 @@ def test_the_concept_table_settles_revisions_and_names_drugs(tmp_path):
     loaded = site(tmp_path, **export)
     assert present(loaded) == {"renal", "hypertension"}
     assert loaded.values["metformin"].tolist() == [1]
+
+
+def test_an_index_date_outside_every_observation_period_is_reported(tmp_path):
+    periods = EXPORT["observation_period"].replace("2,2000-01-01,2013", "2,2000-01-01,2011")
+    loaded = site(tmp_path, **EXPORT | {"observation_period": periods})
+    (note,) = check(PRESET, tmp_path).sites[tmp_path.name].notes
+    assert "row 3: the index date of 1 patient lies outside every observation period" in note
+    assert note in check(PRESET, tmp_path).warnings
+    assert (loaded.times.death[1], loaded.events.death[1]) == (0, 0)
+    periods = periods.replace("1,2000", "1,2015")
+    assert problem(tmp_path, **EXPORT | {"observation_period": periods}).rows == (2, 3)

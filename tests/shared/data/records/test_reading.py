@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from hepafed_shared.data.loading import from_frame
 from hepafed_shared.errors import HepafedError
+from hepafed_shared.protocol.outcomes import FollowUp
 from tests.support.records import (
     DIAGNOSES,
     PATIENT,
@@ -43,8 +44,8 @@ def test_labels_follow_the_window_the_follow_up_and_death(tmp_path, write):
         (400, 400, 400, 1, 1),
         (500, 400, 400, 0, 1),
         ("", 1096, 1096, 0, 0),
-        ("", 200, 2000, NAN, 0),
-        ("", 30, 1000, NAN, 1),
+        ("", 200, 2000, NAN, NAN),
+        ("", 30, 1000, NAN, NAN),
         ("", 820, 1000, 0, 1),
     ]
     patients, diagnoses = PATIENT, DIAGNOSES
@@ -55,6 +56,44 @@ def test_labels_follow_the_window_the_follow_up_and_death(tmp_path, write):
     loaded = site(tmp_path, patients=patients, diagnoses=diagnoses)
     np.testing.assert_equal(loaded.labels[["ascites", "death"]].values, [c[3:] for c in cases])
     assert (loaded.events["ascites"][4], loaded.times["ascites"][4]) == (1, 1096 / 365.25)
+
+
+def test_death_competes_unless_it_comes_long_after_the_last_contact(tmp_path):
+    rows = "p1,50,male,0,400,400\np2,50,male,0,30,1000\np3,50,male,0,30,\np4,50,male,0,900,\n"
+    study = preset(data={"time_unit": "days"})
+    loaded = site(tmp_path, study, patients=PATIENT + rows, diagnoses=DIAGNOSES + "p4,-1,R18\n")
+    np.testing.assert_equal(loaded.events.ascites.to_numpy(), [2, 0, 0, NAN])
+    np.testing.assert_equal(loaded.times.ascites.to_numpy(), [400, 30, 30, NAN])
+    assert loaded.events.death.tolist() == [1, 0, 0, 0]
+    assert loaded.times.death.tolist() == [400, 30, 30, 900]
+
+
+@pytest.mark.parametrize("competing", [{"icd10": ["Z94.4"]}, ["transplant"]])
+def test_a_transplant_competes_by_its_codes_or_by_name(tmp_path, competing):
+    outcomes = {
+        "ascites": {"icd10": ["R18"], "horizon": 500, "competing": competing},
+        "death": {"death": True, "horizon": 500, "competing": competing},
+        "transplant": {"icd10": ["Z94.4"], "horizon": 500, "role": "report"},
+    }
+    days = [(100, 200), (200, 100), (100, 100), (300, -5), (800, 600)]  # Ascites, transplant.
+    patients = PATIENT + "".join(f"p{at},50,male,0,900,900\n" for at in range(len(days)))
+    rows = "".join(f"p{at},{a},R18\np{at},{t},Z94.4\n" for at, (a, t) in enumerate(days))
+    study = preset(data={"time_unit": "days"}, outcomes=outcomes)
+    loaded = site(tmp_path, study, patients=patients, diagnoses=DIAGNOSES + rows)
+    assert loaded.events.ascites.tolist() == [1, 2, 1, 1, 2]
+    assert loaded.times.ascites.tolist() == [100, 100, 100, 300, 600]
+    assert loaded.labels.ascites.tolist() == [1, 0, 1, 1, 0]
+    assert loaded.events.death.tolist() == [2, 2, 2, 1, 2]
+
+
+def test_a_competing_outcome_must_be_another_one():
+    with pytest.raises(ValueError, match=r"competing: 'deaht' is not known.*'death'"):
+        preset(outcomes={"ascites": {"icd10": ["R18"], "horizon": 3, "competing": ["deaht"]}})
+
+
+def test_the_last_whole_day_reaches_a_horizon_in_years(tmp_path):
+    loaded = site(tmp_path, patients=PATIENT + "p1,50,male,0,1095,\np2,50,male,0,1094,\n")
+    assert FollowUp.of(loaded, "ascites").censored_before(3).tolist() == [False, True]
 
 
 def test_a_condition_lasts_from_its_first_record(tmp_path):
