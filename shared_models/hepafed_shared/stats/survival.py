@@ -19,6 +19,53 @@ def at_risk(leaving: Floats) -> Floats:
 
 
 @dataclass(frozen=True)
+class LifeTable:
+    """Patients by the interval in which they leave, along the first axis. Further axes are groups.
+
+    Whoever leaves in an interval is at risk of its events, so its risks are exact where nobody is
+    censored between two of them.
+    """
+
+    events: Floats
+    censored: Floats
+    competing: Floats | float = 0.0
+
+    @property
+    def at_risk(self) -> Floats:
+        return at_risk(self.events + self.censored + self.competing)
+
+    def incidence(self) -> tuple[Floats, Floats]:
+        """The risk of the event by each interval's end, and its variance by the delta method.
+
+        It is Aalen and Johansen's. Without competing events, that is one less the Kaplan-Meier
+        estimate, with Greenwood's variance.
+
+        >>> LifeTable(np.array([1.0, 1]), np.array([0.0, 1]), np.array([1.0, 0])).incidence()[0]
+        array([0.25, 0.5 ])
+        """
+        n = self.at_risk
+        n, ended = np.where(n > 0, n, 1), self.events + self.competing
+        free = np.cumprod(1 - ended / n, axis=0)
+        before = np.concatenate([np.ones_like(free[:1]), free[:-1]])
+        step = before * self.events / n
+        risk = step.cumsum(axis=0)
+        greenwood = ended / (n * np.where(n > ended, n - ended, np.inf))
+        # Σ (risk − risk then)² × greenwood − 2 (risk − risk then) × step / n, multiplied out.
+        own = step * (before - step) / n + risk**2 * greenwood + 2 * risk * step / n
+        variance = risk**2 * greenwood.cumsum(axis=0) + own.cumsum(axis=0)
+        variance -= 2 * risk * (risk * greenwood + step / n).cumsum(axis=0)
+        return risk, np.maximum(variance, 0)
+
+
+def risk_interval(risk: Floats, variance: Floats) -> tuple[Floats, Floats]:
+    """The ends of the 95% interval, from the log-log scale. A risk of 0 or 1 is its own ends."""
+    free = np.clip(1 - risk, 0, 1)
+    inside = np.where((free > 0) & (free < 1), free, 0.5)
+    spread = np.minimum(Z95 * np.sqrt(variance) / -(inside * np.log(inside)), 50)
+    return 1 - free ** np.exp(-spread), 1 - free ** np.exp(spread)
+
+
+@dataclass(frozen=True)
 class Ties:
     """The events of each interval, which no coefficient changes."""
 
