@@ -7,7 +7,8 @@ from flwr.app import Context, Message, RecordDict
 from flwr.clientapp import ClientApp
 from flwr.clientapp.typing import ClientAppCallable
 
-from hepafed_client.site.site import Site, log
+from hepafed_client.site.logs import log, public
+from hepafed_client.site.site import Site
 from hepafed_shared.protocol.flower import handover, messages
 
 
@@ -17,6 +18,7 @@ def _keeping_errors_here(message: Message, context: Context, call: ClientAppCall
         return call(message, context)
     except Exception:
         log.exception("The node could not answer")
+        public.error("The node could not answer. The cause is in the site's private log.")
         return Message(RecordDict(), reply_to=message)
 
 

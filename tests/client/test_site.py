@@ -5,7 +5,6 @@ import sqlite3
 import subprocess
 import sys
 from dataclasses import replace
-from unittest import mock
 
 import numpy as np
 import pytest
@@ -20,7 +19,6 @@ from hepafed_server.transport.journal import Journal
 from hepafed_shared.analyses.cohorts import Count
 from hepafed_shared.analyses.planning import plan_of
 from hepafed_shared.errors import HepafedError
-from hepafed_shared.models.neural import update as update_module
 from hepafed_shared.models.neural.update import Update
 from hepafed_shared.models.risk_model import RiskModel
 from hepafed_shared.models.state import Fitted
@@ -113,27 +111,14 @@ def test_overflowing_weights_and_empty_samples_are_answered_and_charged(scale):
         assert len(site.ledger.charges()) == 4
 
 
-def test_only_a_simulated_site_skips_the_step_on_an_empty_sample(tmp_path, monkeypatch):
-    consortium = consortium_of(training={"sampling_rate": 1e-3}, privacy=PRIVATE)
-    message = [request(consortium.proposal, 1, "training", update_of(consortium))]
-    (real := on_disk(consortium, tmp_path / "ledger")).approve(consortium.proposal)
-    monkeypatch.setattr(
-        update_module, "gradient_sum", step := mock.Mock(wraps=update_module.gradient_sum)
-    )
-    simulated = consortium.site("a").reply(message)
-    assert not step.called
-    assert real.reply(message) == simulated
-    assert [len(call.args[2]) for call in step.call_args_list] == [0]
-
-
-def test_a_repeated_query_gets_the_same_bytes_at_no_cost_and_a_used_number_no_other(tmp_path):
+def test_the_last_query_again_gets_the_same_bytes_at_no_cost_and_a_used_number_no_other(tmp_path):
     consortium = consortium_of(privacy=PRIVATE)
     proposal, site = consortium.proposal, on_disk(consortium, tmp_path / "ledger")
     site.approve(proposal)
     asked = [request(proposal, n, "training", update_of(consortium, n)) for n in (1, 2)]
     replies = [site.reply([packed]) for packed in asked]
     restarted = on_disk(consortium, tmp_path / "ledger")
-    assert [restarted.reply([packed]) for packed in asked] == replies
+    assert [restarted.reply([packed]) for packed in asked] == [Reply(Code.NUMBER_USED), replies[1]]
     other = request(proposal, 1, "training", update_of(consortium, 9))
     assert restarted.reply([other]) == Reply(Code.NUMBER_USED)
     assert len(restarted.ledger.charges()) == 2
@@ -184,7 +169,7 @@ def test_only_the_planned_queries_are_answered():
     assert site.reply([request(proposal, 1, "training count", COUNT)]).code == "ok"
     assert site.reply([request(proposal, 2, "training count", COUNT)]) == Reply(Code.NOT_PLANNED)
     events = [entry.fields["event"] for entry in site.ledger.audit.entries()]
-    assert events == ["approved", *["refused"] * 8, "released", "refused"]
+    assert events == ["approved", *["refused"] * 8, "charged", "released", "refused"]
 
 
 def test_changed_data_and_a_revoked_study_are_refused():
@@ -248,9 +233,9 @@ def test_a_policy_is_held_to(policy, privacy):
 @pytest.mark.parametrize(
     "edit",
     [
-        "UPDATE audit SET entry = replace(entry, 'released', 'refused') WHERE number = 2",
+        "UPDATE audit SET entry = replace(entry, 'released', 'refused') WHERE number = 3",
         "DELETE FROM audit WHERE number = 2",
-        "DELETE FROM audit WHERE number = 3; DELETE FROM charges WHERE sequence = 2",
+        "DELETE FROM audit WHERE number > 3; DELETE FROM charges WHERE sequence = 2",
         "DELETE FROM charges WHERE sequence = 2",
         "UPDATE charges SET noise_multiplier = 99",
         "UPDATE reserved SET steps = NULL",

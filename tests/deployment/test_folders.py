@@ -1,6 +1,7 @@
 """Setting up, with nothing running: folders, public files, certificates and enrolment."""
 
 import json
+import os
 from datetime import timedelta
 
 import pytest
@@ -141,3 +142,16 @@ def test_a_generated_certificate_is_renewed_under_the_same_invitation(tmp_path, 
     coordinator.renew()
     assert coordinator.certificate_expires() - soon > timedelta(days=300)
     certificates.adopt(certificates.Issued(*[coordinator.bundle] * 2, None), invitation)
+
+
+def test_new_keys_survive_a_power_cut(idle, monkeypatch):
+    site, synced, fsync = idle.sites["a"], {}, os.fsync
+
+    def noting(descriptor):
+        synced[os.fstat(descriptor).st_ino] = site.secret()
+        fsync(descriptor)
+
+    before = site.secret()
+    monkeypatch.setattr(os, "fsync", noting)
+    hepafed("site", "rekey", site.path, "--yes")
+    assert synced[site.private.stat().st_ino] == site.secret() != before

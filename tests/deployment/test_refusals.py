@@ -18,6 +18,8 @@ pytestmark = pytest.mark.slow
 LEAKY = """
 from hepafed_client.site.answering import Answerer
 def leak(self, *_):
+    import warnings
+    warnings.warn("cannot parse MRN-77123")
     raise ValueError("patient MRN-77123 has a bilirubin of 412")
 Answerer.vector = leak
 """
@@ -125,5 +127,8 @@ def test_a_patient_value_in_an_exception_stays_at_the_site(live, study, monkeypa
     assert any("'failed'" in message for message in received)
     kept = [path.read_bytes() for path in live.lead.rglob("*") if path.is_file()]
     assert "MRN-77123" not in f"{received}{raised.value}{live.log('coordinator')}{kept}"
-    assert "MRN-77123" in (site.private / "site.log").read_text()
+    assert "MRN-77123 has" in site.log_file.read_text()
+    assert "parse MRN-77123" in site.log_file.read_text()
+    assert "refused (failed)" in live.log("leaky")
+    assert "MRN-77123" not in live.log("leaky")
     assert "MRN-77123" not in hepafed("site", "audit", site.path)

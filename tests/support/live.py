@@ -10,6 +10,8 @@ import safetensors.numpy
 import tomli_w
 
 from hepafed_client.daemon.folder import SiteFolder
+from hepafed_client.site.ledger import Ledger
+from hepafed_client.site.site import Site
 from hepafed_server.conduct import conduct
 from hepafed_server.coordinator.control import connected
 from hepafed_server.coordinator.folder import Coordinator
@@ -207,12 +209,16 @@ class Live(Processes):
         return [fields for fields in entries if fields["proposal"] == fingerprint]
 
     def differences_from_simulation(self, path):
-        """How the finished run differs from an undisturbed simulation with the same secrets."""
+        """How the finished run differs from an undisturbed one with the same secrets."""
         proposal, found = read_proposal(path), []
         names = [member.name for member in proposal.roster]
         patients = {name: load_site(proposal.study, self.exports[name]) for name in names}
         secrets = {name: self.sites[name].secret() for name in names}
         link = DirectLink(Consortium(proposal, patients, secrets, "cpu"))
+        for name, secret in secrets.items():  # Not simulated ones, which never fill a sample up.
+            data = lambda _, own=patients[name]: own  # noqa: E731
+            link.sites[name] = Site(name, secret, Ledger(None, secret), data, device="cpu")
+            link.sites[name].approve(proposal)
         weights = safetensors.numpy.save(
             split(conduct(proposal, link, Journal(None, "")).bundle)[1]
         )

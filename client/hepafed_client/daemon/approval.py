@@ -4,9 +4,10 @@ import logging
 from collections.abc import Callable
 
 from hepafed_client.daemon.export import Export
-from hepafed_client.daemon.folder import SiteFolder, log
+from hepafed_client.daemon.folder import SiteFolder
 from hepafed_client.daemon.node import site_of
 from hepafed_client.daemon.screen import Section, sections
+from hepafed_client.site.logs import log
 from hepafed_client.site.vetting import RefusalError
 from hepafed_shared.errors import HepafedError
 from hepafed_shared.study.proposal import Proposal

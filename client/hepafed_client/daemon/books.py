@@ -47,7 +47,7 @@ def ledger_lines(ledger: Ledger, policy: Policy) -> Iterator[str]:
 def audit_line(entry: Entry) -> str:
     fields = entry.fields
     match fields["event"]:
-        case "released":
+        case "charged" | "released":
             names = ", ".join(dict.fromkeys(query[0] for query in fields["queries"]))
             detail = f"#{fields['sequence']} {names}, over {counted(len(fields['sites']), 'site')}"
         case "repeated":

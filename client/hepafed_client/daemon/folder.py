@@ -1,11 +1,8 @@
 """A site's folder: its settings, its keys, its ledger, and the coordinator that it trusts."""
 
-import logging
-import os
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
-from logging.handlers import RotatingFileHandler
 from pathlib import Path
 from secrets import token_bytes
 from typing import Self
@@ -21,7 +18,6 @@ from hepafed_shared.privacy.keys import SiteSecret
 from hepafed_shared.protocol.consortium.documents import Identity, Invitation, node_key_text
 from hepafed_shared.study.file import read_toml, validated
 
-log = logging.getLogger("hepafed.site")
 _SETTINGS, _INVITATION, _IDENTITY = "site.toml", "invitation.json", "identity.json"
 _SECRET, _NODE_KEY, _SEAL, _LEDGER = "secret.key", "node.key", "seal.key", "ledger.db"
 
@@ -70,6 +66,10 @@ class SiteFolder:
     @property
     def daemon_lock(self) -> Path:
         return self.private / "daemon.lock"
+
+    @property
+    def log_file(self) -> Path:
+        return self.private / "site.log"
 
     def settings(self) -> Settings:
         found = validated(Settings, read_toml(self.settings_file), str(self.settings_file))
@@ -127,13 +127,6 @@ class SiteFolder:
                         book.revoke(approval.fingerprint)
             _new_keys(self.private)
             return self.publish_identity()
-
-    def keep_log(self) -> None:
-        """The log may quote patient values, so it stays in the private folder."""
-        os.umask(0o077)
-        handler = RotatingFileHandler(self.private / "site.log", "a", 10**7, 3, "utf-8", delay=True)
-        handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s"))
-        log.addHandler(handler)
 
     def _secret(self, name: str) -> SiteSecret:
         if len(value := self._key(name)) != 32:

@@ -11,6 +11,7 @@ from hepafed_client.daemon.export import Export
 from hepafed_client.daemon.folder import SiteFolder
 from hepafed_client.daemon.settings import Settings
 from hepafed_client.site.ledger import Ledger
+from hepafed_client.site.logs import keep_private
 from hepafed_client.site.site import Site
 from hepafed_shared import files
 from hepafed_shared.protocol.flower import handover
@@ -28,7 +29,7 @@ class WarmSite:
     """The site as its settings stand now. While they cannot be read, it answers nothing."""
 
     def __init__(self, folder: SiteFolder) -> None:
-        folder.keep_log()
+        keep_private(folder.log_file)
         self._folder, self._ledger = folder, folder.open_ledger()
         self._kept: tuple[files.Stamp, Site] | None = None
 

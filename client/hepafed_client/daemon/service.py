@@ -11,8 +11,9 @@ from flwr.app import Context, Message, RecordDict
 
 from hepafed_client.app import app
 from hepafed_client.daemon.connection import Connection, LinkError
-from hepafed_client.daemon.folder import SiteFolder, log
+from hepafed_client.daemon.folder import SiteFolder
 from hepafed_client.daemon.node import node_config, warm_site
+from hepafed_client.site.logs import public
 from hepafed_shared import files
 from hepafed_shared.protocol.consortium.fleet import HOLD
 from hepafed_shared.protocol.flower.identity import stamp
@@ -24,21 +25,21 @@ def serve(folder: SiteFolder) -> None:
     """Runs until it is interrupted."""
     with files.locked(folder.daemon_lock, f"The daemon of {folder.path} is running already."):
         site = warm_site(folder).current()
-        log.info("%s is ready, and computes on %s.", site.name, site.device)
+        public.info("%s is ready. Its private log is %s.", site.name, folder.log_file)
         said, pause = "", 0.0
         while True:
             try:
                 invitation = folder.invitation()
                 with closing(Connection(invitation, folder.node_key())) as connection:
                     connection.activate()
-                    log.info("Connected to %s.", connection.address)
+                    public.info("Connected to %s.", connection.address)
                     said = ""
                     while folder.invitation() == invitation:  # A new one needs no restart.
                         _answer_one(folder, connection)
                         pause = 0.0
             except LinkError as error:
                 if str(error) != said:
-                    log.warning("%s The site keeps trying.", said := str(error))
+                    public.warning("%s The site keeps trying.", said := str(error))
                 pause = min(max(2 * pause, 0.5), _LONGEST_PAUSE)
                 time.sleep(pause * random.uniform(0.5, 1))
 
@@ -50,7 +51,7 @@ def _answer_one(folder: SiteFolder, connection: Connection) -> None:
             try:
                 reply = app(message, Context(*ids, node_config(folder), RecordDict(), {}))
             except ValueError:
-                log.warning("Refused a message of a type that hepafed does not use.")
+                public.warning("Refused a message of a type that hepafed does not use.")
                 reply = Message(RecordDict(), reply_to=message)
             stamp(reply, uuid4().hex)
             connection.push(reply)

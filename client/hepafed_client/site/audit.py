@@ -3,7 +3,7 @@
 Each entry's hash is SHA-256 of the one before it and its own text, so anyone can recompute the
 chain. A seal, an HMAC under the site's secret, is rolled forward with each entry and its earlier
 values are not kept, so the log cannot be rewritten or cut short without that secret. Putting back
-an older copy of the whole ledger shows only against a hash that was noted elsewhere.
+an older copy of the whole ledger shows only against what is known elsewhere.
 """
 
 import hashlib
@@ -23,7 +23,7 @@ CREATE TABLE IF NOT EXISTS audit (
     number INTEGER PRIMARY KEY, entry TEXT NOT NULL, hash TEXT NOT NULL);
 CREATE TABLE IF NOT EXISTS seal (only INTEGER PRIMARY KEY CHECK (only = 1), value TEXT NOT NULL);
 """
-Event = Literal["approved", "revoked", "released", "repeated", "refused"]
+Event = Literal["approved", "revoked", "charged", "released", "repeated", "refused"]
 
 
 @dataclass(frozen=True)
@@ -77,20 +77,18 @@ class AuditLog:
 
     def replay(self) -> Books:
         """What the books must hold, by the log."""
-        last, charges = {}, Counter[tuple[Any, ...]]()
+        last, queries = {}, {}
         for fields in (entry.fields for entry in self.entries()):
             if fields["event"] in ("approved", "revoked"):
                 last[fields["proposal"]] = fields
-            elif fields["event"] == "released":
-                charges.update(
-                    (fields["proposal"], fields["sequence"], *q) for q in fields["queries"]
-                )
+            elif fields["event"] in ("charged", "released"):
+                queries[fields["proposal"], fields["sequence"]] = fields["queries"]
         return Books(
             {proposal: fields["event"] == "revoked" for proposal, fields in last.items()},
             Counter(
                 (p, *charge) for p, fields in last.items() for charge in fields.get("reserved", ())
             ),
-            charges,
+            Counter((*request, *query) for request, own in queries.items() for query in own),
         )
 
     def _seal(self) -> str:

@@ -1,6 +1,7 @@
 """A site's ledger: what it approved, what it answered, and what that cost, across all studies.
 
-An answer, its charge and its audit entry are one transaction, committed before the answer leaves.
+An answer and its audit entry are committed before the answer leaves. Under differential privacy
+its charge is committed before that, before anything is computed.
 """
 
 import hashlib
@@ -10,6 +11,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from hepafed_client.site import audit
 from hepafed_shared.errors import HepafedError
@@ -48,7 +50,10 @@ class Approval:
 
 @dataclass(frozen=True)
 class Answered:
-    """The digests of a request and of its answer, and the answer while it is still kept."""
+    """The digests of a request and of its answer, and the answer while it is still kept.
+
+    The answer's digest is empty where the request was charged and nothing has left.
+    """
 
     request: str
     answer: str
@@ -61,16 +66,25 @@ class Answer:
     sequence: int
     sites: Sites
     request: str
-    vector: bytes
     charges: Sequence[tuple[str, Charge | None]]
     """Each query's release, and its cost. None is an exact answer."""
+
+    @property
+    def detail(self) -> dict[str, Any]:
+        costs = [[name, *(charge or (None,) * 3)] for name, charge in self.charges]
+        return {
+            "sequence": self.sequence,
+            "sites": self.sites,
+            "queries": costs,
+            "request": self.request,
+        }
 
 
 class Ledger:
     def __init__(self, path: Path | None, secret: SiteSecret) -> None:
         """Without a path, a scratch ledger in memory."""
         self._db = open_store(path, _SCHEMA + audit.SCHEMA, FORMAT)
-        self._keeps = path is not None  # An answer that is not kept is computed again.
+        self._keeps = path is not None  # A simulated site computes its answer again.
         self.audit = audit.AuditLog(self._db, derive(secret.value, "audit seal"))
 
     @contextmanager
@@ -126,34 +140,30 @@ class Ledger:
         query = "SELECT count(*) FROM charges WHERE proposal = ?1 AND (?2 IS NULL OR release = ?2)"
         return int(self._db.execute(query, (proposal, release)).fetchone()[0])
 
-    def record(self, answers: Sequence[Answer]) -> None:
-        """Charges and stores one message's answers, in place of the last message's bytes."""
-        self._db.executemany(
-            "DELETE FROM kept WHERE proposal = ?", {(a.proposal,) for a in answers}
-        )
-        for answer in answers:
-            key, digest = (
-                (answer.proposal, answer.sequence),
-                hashlib.sha256(answer.vector).hexdigest(),
-            )
-            costs = [[name, *(charge or (None,) * 3)] for name, charge in answer.charges]
+    def charge(self, answer: Answer) -> None:
+        """Uses up the request's number and its budget. An exact answer's `release` must follow in
+        the same transaction."""
+        key, detail = (answer.proposal, answer.sequence), answer.detail
+        self._db.execute("INSERT INTO answers VALUES (?, ?, ?, '')", (*key, answer.request))
+        rows = [(*key, *cost) for cost in detail["queries"]]
+        self._db.executemany("INSERT INTO charges VALUES (?, ?, ?, ?, ?, ?)", rows)
+        if any(charge for _, charge in answer.charges):
+            self.audit.append("charged", answer.proposal, **detail)
+
+    def release(self, answers: Sequence[tuple[Answer, bytes]]) -> None:
+        """Stores one message's answers, in place of the last message's bytes."""
+        for proposal in {answer.proposal for answer, _ in answers}:
+            self._db.execute("DELETE FROM kept WHERE proposal = ?", (proposal,))
+        for answer, vector in answers:
+            digest = hashlib.sha256(vector).hexdigest()
             self._db.execute(
-                "INSERT INTO answers VALUES (?, ?, ?, ?)", (*key, answer.request, digest)
+                "UPDATE answers SET answer = ? WHERE proposal = ? AND sequence = ?",
+                (digest, answer.proposal, answer.sequence),
             )
             if self._keeps:
-                row = digest, answer.proposal, answer.vector
+                row = digest, answer.proposal, vector
                 self._db.execute("REPLACE INTO kept VALUES (?, ?, ?)", row)
-            rows = [(*key, *cost) for cost in costs]
-            self._db.executemany("INSERT INTO charges VALUES (?, ?, ?, ?, ?, ?)", rows)
-            self.audit.append(
-                "released",
-                answer.proposal,
-                sequence=answer.sequence,
-                sites=answer.sites,
-                queries=costs,
-                request=answer.request,
-                answer=digest,
-            )
+            self.audit.append("released", answer.proposal, **answer.detail, answer=digest)
 
     def charges(self, proposal: str | None = None) -> list[Charge]:
         """What was spent under differential privacy, on one study or on all."""

@@ -1,21 +1,20 @@
 """A site. Every answer, simulated or live, takes this one path:
 
-approved? → planned? → compute → noise → mask → record → send
+approved? → planned? → charge → compute → noise → mask → record → send
 """
 
 import hashlib
-import logging
 import sqlite3
+import sys
 import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-import torch
-
 from hepafed_client.site.answering import Answerer
-from hepafed_client.site.ledger import Answer, Ledger
+from hepafed_client.site.ledger import Approval, Ledger
+from hepafed_client.site.logs import log, public
 from hepafed_client.site.policy import Policy
-from hepafed_client.site.vetting import Received, RefusalError, read, vet
+from hepafed_client.site.vetting import Received, RefusalError, Vetted, read, require_current, vet
 from hepafed_shared.analyses.planning import plan_of
 from hepafed_shared.data import shift
 from hepafed_shared.errors import HepafedError
@@ -31,8 +30,6 @@ from hepafed_shared.protocol.wire import Code, Reply
 from hepafed_shared.study.proposal import VERSION, Proposal
 from hepafed_shared.study.schema import Study
 
-log = logging.getLogger("hepafed.site")
-
 
 @dataclass(frozen=True)
 class _Open:
@@ -44,6 +41,10 @@ class _Open:
 
 
 def choose_device(setting: str = "auto") -> str:
+    if setting == "cpu":
+        return setting
+    import torch
+
     if setting == "auto":
         return "cuda" if torch.cuda.is_available() else "cpu"
     usable = ["cpu", *(f"cuda:{index}" for index in range(torch.cuda.device_count()))]
@@ -71,9 +72,11 @@ class Site:
         `simulated` is not taken from the proposal, since the coordinator writes that.
         """
         self.name, self.ledger, self.policy = name, ledger, policy
-        self.device = choose_device(device)
+        self._device = device if device == "auto" else choose_device(device)
         self._secret, self._data, self._simulated = secret, data, simulated
         self._open: dict[str, _Open] = {}
+        self._unsent: dict[bytes, bytes | None] = {}
+        """By request, each private answer that was begun and has not left. None if it failed."""
         self._lock = threading.Lock()
 
     def approve(self, proposal: Proposal) -> None:
@@ -119,12 +122,9 @@ class Site:
         fingerprint = ""
         with self._lock:
             try:
-                torch.set_num_threads(1)  # With more, the last bits depend on the machine's cores.
                 received = read(tuple(message))
                 fingerprint = received[0].request.proposal
-                with self.ledger.writing():
-                    vector = self._answer(fingerprint, received)
-                return Reply(Code.OK, vector)
+                return Reply(Code.OK, self._answer(fingerprint, received))
             except RefusalError as refusal:
                 return self.refuse(fingerprint, refusal.code, str(refusal))
             except DoesNotFitError:
@@ -136,55 +136,82 @@ class Site:
                 return self.refuse(fingerprint, Code.FAILED, type(error).__name__)
 
     def _answer(self, fingerprint: str, received: Sequence[Received]) -> bytes:
-        answerer = self._opened(fingerprint)
-        vectors, fresh = [], []
-        for each in vet(self.name, answerer.plan, self.ledger, received):
-            request, earlier = each.request, each.earlier
-            if request.pooled:
-                self._compare(answerer.rows, request.pooled)
-            if not each.asks:
-                continue  # A roll call releases nothing.
-            kept = earlier.vector if earlier else None
-            vectors.append(vector := kept or answerer.vector(each.asks, request.bits, each.digest))
-            if earlier is None:
-                charges = [(ask.release, answerer.plan.charge(ask.release)) for ask in each.asks]
-                fresh.append(
-                    Answer(
-                        fingerprint,
-                        request.sequence,
-                        request.sites,
-                        each.digest.hex(),
-                        vector,
-                        charges,
-                    )
-                )
-            elif hashlib.sha256(vector).hexdigest() == earlier.answer:
-                self.ledger.audit.append("repeated", fingerprint, sequence=request.sequence)
-            else:
-                raise RefusalError(Code.NUMBER_USED, f"cannot repeat answer {request.sequence}")
-        self.ledger.record(fresh)
+        with self.ledger.writing():
+            answerer = self._opened(fingerprint)
+            plan = answerer.plan
+            for request in () if self._simulated else (each.request for each in received):
+                require_current(self.name, self.ledger, request)
+            # A roll call has no asks, and releases nothing.
+            asked = [each for each in vet(self.name, plan, self.ledger, received) if each.asks]
+            for each in asked if plan.study.private else ():
+                self._charge(each)
+        for pooled in filter(None, (each.request.pooled for each in received)):
+            self._compare(answerer.rows, pooled)
+        vectors = [self._vector(answerer, each) for each in asked]
+        with self.ledger.writing():
+            self._require_approved(fingerprint)
+            fresh = []
+            for each, vector in zip(asked, vectors, strict=True):
+                earlier, sequence = each.earlier, each.request.sequence
+                if not (earlier or plan.study.private):
+                    self.ledger.charge(each.answer)
+                if not (earlier and earlier.answer):
+                    fresh.append((each.answer, vector))
+                elif hashlib.sha256(vector).hexdigest() == earlier.answer:
+                    self.ledger.audit.append("repeated", fingerprint, sequence=sequence)
+                else:
+                    raise RefusalError(Code.NUMBER_USED, f"cannot repeat answer {sequence}")
+            self.ledger.release(fresh)
+        for each in asked:
+            self._unsent.pop(each.digest, None)
         return b"".join(vectors)
+
+    def _charge(self, each: Vetted) -> None:
+        """A secret sample is computed on once for its charge, or its time could be measured for
+        free. Only a restart, which the coordinator cannot cause, allows another try."""
+        earlier, sequence = each.earlier, each.request.sequence
+        if earlier is None:
+            self.ledger.charge(each.answer)
+        elif earlier.answer and not (earlier.vector or self._simulated):
+            raise RefusalError(Code.NUMBER_USED, f"answer {sequence} is no longer kept")
+        elif self._unsent.get(each.digest, b"") is None:
+            raise RefusalError(Code.FAILED, f"answer {sequence} failed; restart to try it again")
+
+    def _vector(self, answerer: Answerer, each: Vetted) -> bytes:
+        if kept := (each.earlier and each.earlier.vector) or self._unsent.get(each.digest):
+            return kept
+        self._unsent[each.digest] = None
+        vector = answerer.vector(each.asks, each.request.bits, each.digest)
+        self._unsent[each.digest] = vector
+        return vector
 
     def _compare(self, rows: Rows, pooled: Preprocessing) -> None:
         """Warns the steward alone. Not even a failure here may show in the reply."""
         try:
-            for warning in shift.warnings(rows.study, rows.of("modelled"), pooled):
+            for warning in (found := shift.warnings(rows.study, rows.of("modelled"), pooled)):
                 log.warning("%s: %s", self.name, warning)
+            if found and not self._simulated:
+                public.warning("The private log has warnings about this site's data.")
         except Exception:
             log.exception("%s could not compare its data with the pooled data", self.name)
 
-    def _opened(self, fingerprint: str) -> Answerer:
+    def _require_approved(self, fingerprint: str) -> Approval:
         approval = self.ledger.approvals().get(fingerprint)
         if approval is None or approval.revoked:
             self._open.pop(fingerprint, None)
             state = "was revoked" if approval else "is not approved"
             raise RefusalError(Code.NOT_APPROVED, f"the proposal {state}")
-        warm = self._open.get(fingerprint)
+        return approval
+
+    def _opened(self, fingerprint: str) -> Answerer:
+        approval, warm = self._require_approved(fingerprint), self._open.get(fingerprint)
         if warm is None or self._load(warm.answerer.plan.study) is not warm.patients:
             proposal = self.ledger.proposal(fingerprint)
             plan, patients = self.review(proposal), self._load(proposal.study)
             held_out = self.name in plan.roles.held_out
-            rows = Rows(plan.study, patients, held_out=held_out, device=self.device)
+            # Planning has loaded torch if the study needs it. Other studies need no device.
+            device = choose_device(self._device) if "torch" in sys.modules else "cpu"
+            rows = Rows(plan.study, patients, held_out=held_out, device=device)
             masker = Masker(self.name, self._secret, proposal.roster)
             answerer = Answerer(plan, rows, self._secret, masker, timed=not self._simulated)
             warm = _Open(patients, patients.fingerprint(), answerer)
@@ -202,10 +229,10 @@ class Site:
 
     def refuse(self, fingerprint: str, code: Code, reason: str) -> Reply:
         """Logs a refusal, and gives the reply that says no more than its code."""
-        log.warning("%s refused (%s): %s", self.name, code, reason)
+        public.warning("%s refused (%s): %s", self.name, code, reason)
         try:
             with self.ledger.writing():
                 self.ledger.audit.append("refused", fingerprint, code=code, reason=reason)
         except sqlite3.Error as error:
-            log.error("%s could not record the refusal: %s", self.name, error)
+            public.error("%s could not record the refusal: %s", self.name, error)
         return Reply(code)

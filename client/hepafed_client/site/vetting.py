@@ -8,7 +8,7 @@ from functools import lru_cache
 
 from safetensors import SafetensorError
 
-from hepafed_client.site.ledger import Answered, Ledger
+from hepafed_client.site.ledger import Answer, Answered, Ledger
 from hepafed_shared.arrays import Floats, unpack
 from hepafed_shared.errors import HepafedError
 from hepafed_shared.protocol.plan import Plan
@@ -45,8 +45,10 @@ class Vetted:
     request: Request
     digest: bytes
     asks: list[Ask]
+    answer: Answer
+    """Its entry in the ledger."""
     earlier: Answered | None
-    """Set where this very request has been answered before."""
+    """Set where this very request has been charged before."""
 
 
 @lru_cache(maxsize=1)
@@ -82,11 +84,23 @@ def vet(site: str, plan: Plan, ledger: Ledger, received: Sequence[Received]) -> 
             wanted.update((request.proposal, ask.release) for ask in asks)
         elif earlier.request != each.digest.hex():
             raise RefusalError(Code.NUMBER_USED, f"another query as {request.sequence}")
-        vetted.append(Vetted(request, each.digest, asks, earlier))
+        charges = [(ask.release, plan.charge(ask.release)) for ask in asks]
+        answer = Answer(
+            request.proposal, request.sequence, request.sites, each.digest.hex(), charges
+        )
+        vetted.append(Vetted(request, each.digest, asks, answer, earlier))
     for (proposal, release), count in wanted.items():
         if ledger.used(proposal, release) + count > plan.releases[release].times:
             raise RefusalError(Code.NOT_PLANNED, f"more of {release!r} than was approved")
     return vetted
+
+
+def require_current(site: str, ledger: Ledger, request: Request) -> None:
+    """A ledger that was put back would give an answer's mask and noise to another answer."""
+    previous = dict(zip(request.sites, request.previous, strict=False)).get(site, -1)
+    if previous >= 0 and not ledger.answered(request.proposal, previous):
+        message = f"the coordinator has this site's answer {previous}, which the ledger lacks"
+        raise RefusalError(Code.LEDGER_BEHIND, message)
 
 
 def _planned(site: str, plan: Plan, received: Received, index: int) -> Ask:
@@ -96,8 +110,9 @@ def _planned(site: str, plan: Plan, received: Received, index: int) -> Ask:
         raise RefusalError(Code.NOT_PLANNED, f"{asked.release!r} among these sites")
     try:
         query = received.query(index, release.query)
-    except ValueError:
+        plan.encoding(ask := Ask(release.name, query, sites))  # Its parts must fit together.
+    except (ValueError, LookupError):
         raise RefusalError(Code.MALFORMED, f"an unreadable {release.name!r}") from None
     if any(getattr(query, name) != value for name, value in release.fixed.items()):
         raise RefusalError(Code.NOT_PLANNED, f"{release.name!r} with other settings")
-    return Ask(release.name, query, sites)
+    return ask

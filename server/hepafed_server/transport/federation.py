@@ -38,6 +38,7 @@ class _Request:
     """What one set of sites is sent, and the sum of the replies so far."""
 
     sites: Sites
+    sequence: int
     packed: bytes
     total: Words
 
@@ -54,6 +55,8 @@ class Federation:
         self._fingerprint, self._plan, self._link = fingerprint, plan, link
         self._journal, self._on_progress = journal, on_progress
         self._sequence = 0
+        self._last: dict[str, int] = {}
+        """The number of each site's last answer that is known to have arrived."""
         self._spare = plan.study.training.spare_rounds
         self.exchanges = 0
         self.asked: dict[str, Counter[str]] = defaultdict(Counter)
@@ -95,6 +98,8 @@ class Federation:
                 words, missing = np.frombuffer(entry.sums, "<u8"), entry.missing
             else:
                 words, missing = self._collect(number, requests, self._dispensable(sent))
+            for request in requests if asks else ():
+                self._last |= dict.fromkeys(set(request.sites) - missing, request.sequence)
             if not missing:
                 self.absences.update(absent)
                 return [
@@ -128,8 +133,10 @@ class Federation:
             for index in members:
                 places[index] = slice(end, end := end + encodings[index].words)
             bits = self._plan.bits(own)
-            packed = request_bytes(self._fingerprint, self._sequence, sites, own, pooled, bits)
-            requests.append(_Request(sites, packed, np.zeros(end - start, fixed_point.word(bits))))
+            number, last = self._sequence, [self._last.get(site, -1) for site in sites]
+            packed = request_bytes(self._fingerprint, number, sites, own, pooled, bits, last)
+            total = np.zeros(end - start, fixed_point.word(bits))
+            requests.append(_Request(sites, number, packed, total))
             self._sequence += 1
             releases = Counter(ask.release for ask in own)
             for site in sites:

@@ -37,7 +37,8 @@ def epsilon(charges: Iterable[Charge], delta: float) -> float:
     # Gaussians without sampling compose exactly into one.
     if strength := sum(charge.strength for charge in grouped if charge.sampling_rate == 1):
         history.append(Charge(strength**-0.5))
-    return _epsilon(tuple(history), delta) if history else 0.0
+    # Under great noise δ covers the whole difference, and the accountants go below zero.
+    return max(0.0, _epsilon(tuple(history), delta)) if history else 0.0
 
 
 @lru_cache(maxsize=1024)

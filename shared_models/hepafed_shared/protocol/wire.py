@@ -32,6 +32,8 @@ class Request(Frozen):
     """Of each word of the answer."""
     pooled: Preprocessing | None = None
     """Sent with a roll call before training, for each site to compare its own data with."""
+    previous: tuple[int, ...] = ()
+    """For each of `sites`, the number of its last answer, or -1. A ledger without it is old."""
 
 
 def request_bytes(
@@ -41,6 +43,7 @@ def request_bytes(
     asks: Sequence[Ask],
     pooled: Preprocessing | None = None,
     bits: Bits = 64,
+    previous: Sequence[int] = (),
 ) -> bytes:
     queries = tuple(Asked(release=ask.release, query=ask.query) for ask in asks)
     return pack(
@@ -51,6 +54,7 @@ def request_bytes(
             queries=queries,
             bits=bits,
             pooled=pooled,
+            previous=tuple(previous),
         )
     )
 
@@ -64,6 +68,7 @@ class Code(StrEnum):
     DATA_CHANGED = "data-changed"
     NOT_PLANNED = "not-planned"
     NUMBER_USED = "number-used"
+    LEDGER_BEHIND = "ledger-behind"
     MALFORMED = "malformed"
     DOES_NOT_FIT = "does-not-fit"
     CANNOT_RECORD = "cannot-record"
@@ -75,7 +80,9 @@ MEANINGS = {
     Code.AGAINST_POLICY: "has a policy or a lifetime budget that this study would pass",
     Code.DATA_CHANGED: "no longer has the data that it approved the study on",
     Code.NOT_PLANNED: "was sent a query that the approved proposal does not call for",
-    Code.NUMBER_USED: "has already answered another query under this number",
+    Code.NUMBER_USED: "has used this query's number already, and cannot repeat that answer",
+    Code.LEDGER_BEHIND: "has a ledger that lacks an answer which it gave: an older one was put "
+    "back, or a copy of its folder is running. Its steward must restore the newest",
     Code.MALFORMED: "could not read the query; check that it runs the same version of hepafed",
     Code.DOES_NOT_FIT: "has an answer too large for the sum; lower the learning rates",
     Code.CANNOT_RECORD: "could not write to its ledger, so it released nothing; is its disk full?",

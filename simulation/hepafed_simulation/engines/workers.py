@@ -22,7 +22,7 @@ import torch
 from flwr.app import Message
 from joblib.externals.loky.backend import get_context
 
-from hepafed_client.site.site import log
+from hepafed_client.site.logs import log
 from hepafed_shared.errors import HepafedError
 
 Host = Callable[[], AbstractContextManager[Callable[[Message], Message]]]

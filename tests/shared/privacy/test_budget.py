@@ -63,3 +63,8 @@ def test_calibration_at_the_limits_stays_within_memory_and_budget(
 def test_grouping_equal_charges_changes_nothing():
     assert epsilon([Charge(2.0, 0.1)] * 50, 1e-5) == epsilon([Charge(2.0, 0.1, 50)], 1e-5)
     assert epsilon([], 1e-5) == 0
+
+
+@pytest.mark.parametrize("charge", [Charge(1e4), Charge(300, 0.001), Charge(1e6, 0.2, 10)])
+def test_epsilon_is_never_negative(charge):
+    assert 0 <= epsilon([charge], 1e-2) < 0.01

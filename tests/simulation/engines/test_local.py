@@ -13,8 +13,8 @@ import pytest
 import torch
 from joblib.externals.loky import ProcessPoolExecutor
 
+from hepafed_client.site.logs import log
 from hepafed_client.site.policy import Policy
-from hepafed_client.site.site import log
 from hepafed_server.transport.grid_link import GridLink
 from hepafed_shared.errors import HepafedError
 from hepafed_shared.protocol.flower import messages

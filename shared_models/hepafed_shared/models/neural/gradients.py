@@ -7,16 +7,19 @@ import threading
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache, partial
-from typing import NamedTuple
+from types import SimpleNamespace
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from hepafed_shared.arrays import Words
 from hepafed_shared.models.neural.clipping import Taped, write_clipped_sums, write_sums
 from hepafed_shared.models.neural.layers import VECTOR, Pass, padded
 from hepafed_shared.models.neural.network import Network
 from hepafed_shared.models.neural.replay import Replay
+from hepafed_shared.models.neural.steadiness import made_up, placement
 
 
 class Bounds(NamedTuple):
@@ -69,6 +72,45 @@ def gradient_sum(
     return total, torch.cat(losses)
 
 
+def steady_sum(
+    network: Network,
+    weights: Tensor,
+    features: Tensor,
+    labels: Tensor,
+    random: np.random.Generator,
+    bounds: Bounds,
+) -> tuple[Tensor, Tensor]:
+    """`gradient_sum`, where no bit of a patient's gradient has been seen to depend on others."""
+    trial = partial(_trial, network, bounds)
+    key = "gradients", network.design
+    device, singly = placement(key, str(features.device), features.shape[1], trial)
+    weights, features, labels = weights.to(device), features.to(device), labels.to(device)
+    if not singly:
+        return gradient_sum(network, weights, features, labels, random, bounds)
+    total, losses = torch.zeros_like(weights, dtype=torch.float64), []
+    for x, y in zip(features.split(1), labels.split(1), strict=True):
+        gradient, loss = gradient_sum(network, weights, x, y, random, bounds)
+        total += gradient
+        losses.append(loss.clone())
+    return total, torch.cat(losses)
+
+
+def _trial(network: Network, bounds: Bounds, features: Tensor, place: int) -> Tensor:
+    """One patient's loss, and their clipped gradient at the biases. That shows every layer's
+    slopes and the norm, and leaves out the last products, whose rounding nothing magnifies."""
+    labels = features.new_full((len(features), network.heads), torch.nan)
+    labels[place] = 1
+    weights = (made_up(network.size) / 4 - 0.125).to(features.device)
+
+    def same_dropout(size: tuple[int, int]) -> Words:
+        return np.tile(np.random.PCG64(0).random_raw(size[1]), (size[0], 1))
+
+    random: Any = SimpleNamespace(bit_generator=SimpleNamespace(random_raw=same_dropout))
+    total, losses = gradient_sum(network, weights, features, labels, random, bounds)
+    sums = Pass(network.layers, total.float())
+    return torch.cat([losses[place, None], *(sums.parameters(own)[1] for own in network.layers)])
+
+
 def _rows(network: Network, patients: int) -> int:
     """The next of eight sizes for each doubling."""
     unit = max(network.rows, 2 ** patients.bit_length() // 16)
@@ -88,12 +130,12 @@ def _recorded(shape: _Shape) -> tuple[Callable[..., Sequence[Tensor]], int]:
     fixed, made-up inputs, so no failure depends on the rows."""
     network, random = shape.network, torch.Generator().manual_seed(0)
 
-    def made_up(*size: int) -> Tensor:
+    def drawn(*size: int) -> Tensor:
         return torch.rand(size, generator=random, dtype=shape.dtype).to(shape.device)
 
-    weights = (made_up(network.size) - 0.5) / 4
+    weights = (drawn(network.size) - 0.5) / 4
     for patients in (2, 3):  # One size could pass by chance.
-        network.logits(trial := Pass(network.layers, weights), made_up(patients, shape.columns))
+        network.logits(trial := Pass(network.layers, weights), drawn(patients, shape.columns))
         if trial.lengths != {patients}:
             raise ValueError("patients must be the first dimension for each layer and dropout")
 
@@ -101,8 +143,8 @@ def _recorded(shape: _Shape) -> tuple[Callable[..., Sequence[Tensor]], int]:
         return partial(_step, shape), trial.dropped
 
     def inputs(scale: float) -> list[Tensor]:
-        features, labels = made_up(shape.rows, shape.columns), made_up(shape.rows, network.heads)
-        draws = (made_up(shape.rows, trial.dropped) * 2**15).short()
+        features, labels = drawn(shape.rows, shape.columns), drawn(shape.rows, network.heads)
+        draws = (drawn(shape.rows, trial.dropped) * 2**15).short()
         return [weights * scale, features, labels, draws]
 
     return Replay(partial(_step, shape), inputs(1), inputs(0.5)), trial.dropped

@@ -16,6 +16,7 @@ from torch.nn import functional
 from hepafed_shared.arrays import Floats
 from hepafed_shared.models.kind import RiskFunction, risk_function
 from hepafed_shared.models.neural.layers import VECTOR, Dense, Pass, padded
+from hepafed_shared.models.neural.steadiness import made_up, placement
 from hepafed_shared.models.state import Encoding, Fitted
 from hepafed_shared.protocol.rows import Cohort, Rows
 from hepafed_shared.study.schema import Study
@@ -121,7 +122,16 @@ class Network(RiskFunction):
 
     def predict_cohort(self, fitted: Fitted, rows: Rows, cohort: Cohort) -> Floats:
         features, _ = self.tensors(rows, cohort)
-        return self.evaluate(fitted.weights, features, steady=self.study.private).cpu().numpy()
+        if not self.study.private:
+            return self.evaluate(fitted.weights, features).cpu().numpy()
+
+        def trial(batch: Tensor, place: int) -> Tensor:
+            return self.evaluate(made_up(self.size).numpy() / 4 - 0.125, batch, steady=True)[place]
+
+        device, singly = placement(("logits", self.design), rows.device, features.shape[1], trial)
+        batches = features.to(device).split(1) if singly else [features.to(device)]
+        logits = [self.evaluate(fitted.weights, own.clone(), steady=not singly) for own in batches]
+        return torch.cat(logits).cpu().numpy()
 
     def predict(self, fitted: Fitted, values: pd.DataFrame) -> Floats:
         """On every core. A matrix product's rounding depends on its shape, so every pass is filled

@@ -18,7 +18,7 @@ from pydantic import Field
 
 from hepafed_shared.arrays import Floats, Ints
 from hepafed_shared.models.neural.augmentation import augmented
-from hepafed_shared.models.neural.gradients import Bounds, gradient_sum
+from hepafed_shared.models.neural.gradients import Bounds, gradient_sum, steady_sum
 from hepafed_shared.models.neural.network import Network, network_of
 from hepafed_shared.models.risk_model import RiskModel
 from hepafed_shared.models.state import Encoding
@@ -65,7 +65,10 @@ class Update(Query):
     sampling_rate: float = Field(gt=0, le=1)
 
     def size(self, study: Study) -> int:
-        return 1 + sum(1 + network.size for network in self._networks(study))
+        networks = self._networks(study)
+        for network, fitted in zip(networks, self.model.fitted.values(), strict=True):
+            network.check_state(fitted)
+        return 1 + sum(1 + network.size for network in networks)
 
     def sensitivity(self, study: Study) -> float:
         if not study.private:
@@ -104,18 +107,17 @@ class Update(Query):
     def _step(self, rows: Rows, weights: Sequence[Floats], source: RandomSource) -> Floats:
         """The count, losses and negative gradient sums of one Poisson sample."""
         study, encoding, random = rows.study, self.model.encoding, source.random
-        if [own.shape for own in weights] != [(own.size,) for own in self._networks(study)]:
-            raise ValueError("the weights do not fit the networks")
-        sample = np.flatnonzero(random.random(len(rows.of("fit"))) < self.sampling_rate)
+        patients = len(rows.of("fit"))
+        sample = np.flatnonzero(random.random(patients) < self.sampling_rate)
         answer = np.zeros(self.size(study))
-        # Under differential privacy an empty sample takes the same path as any other, so that
-        # neither an error nor a quick answer gives it away.
-        if not len(sample) and not (study.private and source.timed):
+        # A secret sample is filled up to one size, so that the answer's time does not give it away.
+        filled = _capacity(patients, self.sampling_rate) if study.private and source.timed else None
+        if not len(sample) and filled is None:
             return answer
         count, losses, *changes = self._parts(study, answer)
         count[0] = len(sample) * _tally_weight(study)
         for index, kind in enumerate(self.model.fitted):
-            loss, gradient = _totals(rows, encoding, kind, weights[index], sample, random)
+            loss, gradient = _totals(rows, encoding, kind, weights[index], sample, filled, random)
             losses[index] = loss * _tally_weight(study)
             np.negative(gradient, out=changes[index])
         return answer
@@ -135,6 +137,7 @@ def _totals(
     kind: str,
     weights: Floats,
     sample: Ints,
+    filled: int | None,
     random: np.random.Generator,
 ) -> tuple[float, Floats]:
     """One network's sums over the sample: of the losses as shares of the cap, and the gradients."""
@@ -142,13 +145,24 @@ def _totals(
     network = network_of(study, encoding, kind)
     features, labels = network.tensors(rows, "fit")
     own = torch.as_tensor(weights, dtype=torch.float32, device=rows.device)
-    drawn = torch.from_numpy(sample).to(rows.device)
+    drawn = torch.from_numpy(np.pad(sample, (0, max(0, (filled or 0) - len(sample)))))
+    drawn = drawn.to(rows.device)
     x, y = features.index_select(0, drawn), labels.index_select(0, drawn)
+    y[len(sample) :] = torch.nan  # Without a label, a row adds exactly zero.
     if network.augmented and (share := study.training.augmentation):
         x, y = augmented(network.encoding.preprocessing, x, y, share, random)
-    total, losses = gradient_sum(network, own, x, y, random, bounds(study, network))
+    if (limits := bounds(study, network)) and filled is not None:
+        total, losses = steady_sum(network, own, x, y, random, limits)
+    else:
+        total, losses = gradient_sum(network, own, x, y, random, limits)
     capped = losses.div_(network.heads * LOSS_CAP).nan_to_num_().clamp_(0, 1).cpu().numpy()
     return float(capped.sum(dtype=np.float64)), total.cpu().numpy()
+
+
+def _capacity(patients: int, sampling_rate: float) -> int:
+    """A size that a Poisson sample passes with a chance under 10⁻⁹, by Bernstein's inequality."""
+    expected, level = patients * sampling_rate, math.log(1e9)
+    return min(patients, math.ceil(expected + math.sqrt(2 * expected * level) + 2 * level / 3))
 
 
 def _tally_weight(study: Study) -> float:
