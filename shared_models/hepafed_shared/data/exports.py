@@ -11,6 +11,7 @@ from hepafed_shared.data.parsing.mapping import mapping_path
 from hepafed_shared.data.parsing.reader import Reader
 from hepafed_shared.data.parsing.site import PATIENT_TABLES, Site
 from hepafed_shared.data.readers.cells import name_key
+from hepafed_shared.data.readers.entries import Entry, inside, stem, visible
 from hepafed_shared.data.readers.files import entries
 from hepafed_shared.data.readers.limits import require_at_most
 from hepafed_shared.data.readers.problems import DataError, Problem, table_error
@@ -21,21 +22,23 @@ from hepafed_shared.study.schema import Study
 from hepafed_shared.study.settings import MOST_SITES
 
 
-def site_exports(path: Path) -> list[Path]:
+def site_exports(path: Path) -> list[Entry]:
     """The sites' files and folders, or `path` alone where it is one export."""
-    if not path.is_dir():
+    root = inside(path) if path.exists() else path
+    if not root.is_dir():
         return [path]
-    exports = entries(path)
-    named = any(name_key(one.stem) in PATIENT_TABLES for one in exports if not one.is_dir())
-    if named or mapping_path(path).exists():
+    exports = entries(root)
+    named = any(name_key(stem(one)) in PATIENT_TABLES for one in exports if not one.is_dir())
+    packed = root is not path and len(exports) == 1
+    if named or packed or mapping_path(path).exists() or mapping_path(root).exists():
         return [path]
     if not exports:
-        raise table_error(path, "the folder has no CSV, TSV, xlsx or Parquet file.")
+        raise table_error(path, "it holds no table in a format that is read, such as CSV or xlsx.")
     require_at_most(MOST_SITES, len(exports), "sites", path)
-    if strays := set(path.glob("[!.]*.mapping.toml")) - set(map(mapping_path, exports)):
-        raise table_error(
-            min(strays), "no data file beside it has its name, so it would go unused."
-        )
+    used = {mapping_path(export).name for export in exports}
+    for stray in visible(root):
+        if stray.name.endswith(".mapping.toml") and stray.name not in used:
+            raise table_error(stray, "no data file beside it has its name, so it would go unused.")
     return exports
 
 
@@ -47,14 +50,14 @@ def read_sites(
     With `several`, an export that stands alone must have the study's site column.
     """
     sites: dict[str, Patients] = {}
-    origins: dict[str, Path] = {}
+    origins: dict[str, Entry] = {}
     problems: list[Problem] = []
     for export in site_exports(path):
         found: dict[str, Patients] = {}
         site = None
         try:
             site = Site.at(export, study.data, mapping)
-            found = _read_export(study, site, export, several and export == path, outcomes)
+            found = _read_export(study, site, export, several and export is path, outcomes)
         except DataError as error:
             problems += error.problems
         except HepafedError as error:  # A faulty mapping file, or a limit.
@@ -63,7 +66,7 @@ def read_sites(
             problems.append(Problem(str(source), None, (), message))
         problems += site.problems if site else []
         for name in found:
-            if (first := origins.setdefault(_site_key(name), export)) != export:
+            if (first := origins.setdefault(_site_key(name), export)) is not export:
                 message = f"the site {name!r} is also in {first}. Keep it in one place."
                 problems.append(Problem(str(export), None, (), message))
         sites |= found
@@ -72,7 +75,7 @@ def read_sites(
 
 
 def _read_export(
-    study: Study, site: Site, export: Path, several: bool, outcomes: bool
+    study: Study, site: Site, export: Entry, several: bool, outcomes: bool
 ) -> dict[str, Patients]:
     reader, column = patients_table(study, site), study.data.site_column
     if several and not (column and reader.has(column)):
@@ -92,10 +95,8 @@ def _read_export(
             name: without_blanks(study, patients.take(rows))
             for name, rows in zip(names.categories, parts[1:], strict=True)
         }
-    name = export.resolve().name if export.name in ("", "..") else export.name
     patients = read_patients(study, site, reader, outcomes=outcomes)
-    name = name if export.is_dir() else export.stem
-    return {name: without_blanks(study, patients) if outcomes else patients}
+    return {stem(export): without_blanks(study, patients) if outcomes else patients}
 
 
 def _site_key(name: str) -> str:
@@ -107,8 +108,12 @@ def _varies(reader: Reader, column: str) -> bool:
 
 
 def _site_names(reader: Reader, column: str, known: tuple[str, ...]) -> "pd.Categorical[str]":
-    """One name for all spellings of a site: "2.0" is "2", and "LEEDS" the commoner "Leeds"."""
-    written = reader.texts(column)
+    """One name for all spellings of a site: "2.0" is "2", and "LEEDS" the commoner "Leeds".
+
+    A code with a value label is called by the label, unless the study holds a code out.
+    """
+    codes = set(map(_site_key, reader.cells(column).labels)) & set(map(_site_key, known))
+    written = reader.texts(column, labelled=not codes)
     counts = written.value_counts()
     spellings = {_site_key(name): name for name in known}
     names: dict[str, str] = {}

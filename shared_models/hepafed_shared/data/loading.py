@@ -12,9 +12,10 @@ from hepafed_shared.data.exports import read_sites
 from hepafed_shared.data.parsing.declared import expected_levels
 from hepafed_shared.data.parsing.mapping import find_mapping
 from hepafed_shared.data.parsing.site import Site
-from hepafed_shared.data.readers.files import entries
+from hepafed_shared.data.readers.files import table_files
 from hepafed_shared.data.readers.frames import table_of
 from hepafed_shared.data.readers.problems import require_none
+from hepafed_shared.data.readers.statistical import sas_catalogues
 from hepafed_shared.protocol.patients import Patients
 from hepafed_shared.study.schema import Study
 
@@ -56,5 +57,7 @@ def from_frame(
 
 def data_files(path: Path, mapping: Path | None = None) -> list[Path]:
     """Every file that loading this site may read."""
-    tables = [entry for entry in entries(path) if not entry.is_dir()] if path.is_dir() else [path]
-    return tables + list(filter(None, [find_mapping(path, mapping)]))
+    tables = table_files(path)
+    found = [*tables, *(one for file in tables for one in sas_catalogues(file))]
+    found += filter(None, [find_mapping(path, mapping)])
+    return [file for file in found if isinstance(file, Path)]

@@ -3,6 +3,7 @@
 import json
 import re
 import tomllib
+import zipfile
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, TypeVar, get_args
@@ -42,7 +43,7 @@ def load_study(path: Path, overrides: Iterable[str] = ()) -> Study:
     return study
 
 
-def read_toml(path: Path) -> dict[str, Any]:
+def read_toml(path: Path | zipfile.Path) -> dict[str, Any]:
     try:
         with path.open("rb") as file:
             content = file.read(MOST_BYTES + 1)

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hepafed_shared.data.loading import load_site
-from hepafed_shared.data.readers import files, limits
+from hepafed_shared.data.readers import entries, limits
 from hepafed_shared.data.readers.files import read_table
 from hepafed_shared.errors import HepafedError
 from tests.support.tables import CLEAN, STUDY, assert_clean, problems_of, saved
@@ -104,7 +104,7 @@ def test_a_wrong_encoding_setting_is_an_error(tmp_path):
 @pytest.mark.parametrize(
     ("module", "limit", "what"),
     [
-        (files, "MOST_BYTES", "bytes"),
+        (entries, "MOST_BYTES", "bytes"),
         (limits, "MOST_ROWS", "rows"),
         (limits, "MOST_CELLS", "cells"),
     ],

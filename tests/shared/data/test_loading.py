@@ -131,7 +131,7 @@ def test_a_folder_of_sites(tmp_path):
 
 @pytest.mark.parametrize(
     ("name", "cause"),
-    [("a.tsv", "also in"), ("b.sav", "not read"), ("b.mapping.toml", "would go unused")],
+    [("a.tsv", "also in"), ("b.rds", "not read"), ("b.mapping.toml", "would go unused")],
 )
 def test_nothing_in_a_folder_of_sites_is_lost_unseen(tmp_path, name, cause):
     saved(tmp_path, CLEAN, name="a.csv")

@@ -1,7 +1,8 @@
 """One of the study's columns, found in a site's table."""
 
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
@@ -39,6 +40,19 @@ class Column:
             texts = self.cells.texts.filter(among).to_pylist()
             marked[among] = [token(text) in marks for text in texts]
         return marked
+
+    def labelled(self) -> Self:
+        """With each code's value label in its place, unless the code is marked as missing."""
+        labels = self.cells.labels.items()
+        spellings = {code: "" if token(code) in self.marks else label for code, label in labels}
+        return replace(self, cells=self.cells.respelt(spellings))
+
+    def coded(self, declared: Collection[str] = ()) -> Self:
+        """Without the codes whose label, such as "unknown", says that the value is missing."""
+        marks = (self.marks | USUAL_MARKS) - {"", "none", *DASHES}
+        labels = self.cells.labels.items()
+        blanks = {code: "" for code, to in labels if token(to) in marks and code not in declared}
+        return replace(self, cells=self.cells.respelt(blanks))
 
     def report(self, rows: Bools | None, message: str) -> None:
         """Records a problem with the marked rows, if any, or with None of the whole column."""

@@ -33,7 +33,9 @@ class Quantity:
 def stated_unit(header: str) -> str | None:
     """The unit in a header such as "Bilirubin (mg/dL)"."""
     found = re.search(r"[(\[（]([^(\[（]+)[)\]）]$", header)
-    return found[1].strip() if found and units.is_unit(found[1]) else None
+    return (
+        found[1].strip() if found and not found[1].isdecimal() and units.is_unit(found[1]) else None
+    )
 
 
 def in_study_unit(
@@ -45,7 +47,7 @@ def in_study_unit(
 ) -> Floats:
     """The converted values. One outside the range `ends` is a problem."""
     try:
-        factor = _factor(quantity, mapped, column.header)
+        factor = _factor(quantity, mapped, column.header, column.cells.unit)
     except ValueError as error:
         column.report(None, f"{error} in {column.where}.")
         return np.full(len(written), np.nan)
@@ -71,21 +73,18 @@ def in_study_unit(
     return np.where(outside, np.nan, values)
 
 
-def _factor(quantity: Quantity, column: ColumnMapping, header: str) -> float:
+def _factor(quantity: Quantity, column: ColumnMapping, header: str, shown: str | None) -> float:
     """Raises ValueError where the factor for the site's values cannot be known."""
     if column.factor:
         return column.factor
     analyte = units.find_analyte([column.analyte, quantity.name, quantity.label, header])
     own = "days" if column.between else column.unit
     if own is None:
-        stated = stated_unit(header)
-        if (
-            stated
-            and quantity.unit
-            and units.factor(stated, quantity.unit, analyte) not in (1, None)
-        ):
+        stated, wanted = shown or stated_unit(header), quantity.unit or ""
+        if stated and units.is_unit(wanted) and not _is_one(units.factor(stated, wanted, analyte)):
             raise ValueError(
-                f'the header says {stated} and the study {quantity.unit}. Set its unit = "{stated}"'
+                f"the {'file' if shown else 'header'} says {stated} and the study {wanted}. "
+                f'Set its unit = "{stated}"'
             )
         return 1.0
     if quantity.unit is None:
@@ -105,6 +104,10 @@ def _factor(quantity: Quantity, column: ColumnMapping, header: str) -> float:
     raise ValueError(
         f"no conversion from {own} to {quantity.unit} is known. Give a factor in place of the unit"
     )
+
+
+def _is_one(factor: float | None) -> bool:
+    return factor is not None and abs(factor - 1) < 1e-9
 
 
 def _fitting_unit(

@@ -37,6 +37,11 @@ def read_levels(column: Column, levels: Sequence[Level], mapping: ColumnMapping)
             column.report(None, f"{message}{quoted(levels, 12)}.")
     # The site's own mark for this column wins over a level of the study that is spelt the same.
     known |= {token(mark): np.nan for mark in mapping.missing}
+    # The study may list a labelled column's codes or its labels. The labels are what a user sees.
+    named = {level_key(label) for label in column.cells.labels.values()} & known.keys()
+    if named - USUAL_MARKS or (named and not column.cells.labels.keys() & known.keys()):
+        column = column.labelled()
+    column = column.coded(known)
     keys = [level_key(text) for text in column.cells.texts.to_pylist()]
     positions = np.array([known.get(key, np.nan) for key in keys], float)
     usual = USUAL_MARKS

@@ -8,6 +8,8 @@ from typing import Annotated, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, Field, StrictFloat, model_validator
 
 from hepafed_shared.arrays import Frozen
+from hepafed_shared.data.readers.entries import Entry, inside, readable, stem, visible
+from hepafed_shared.data.readers.files import table_files
 from hepafed_shared.data.readers.problems import table_error
 from hepafed_shared.study.columns import Level, Name, require_distinct
 from hepafed_shared.study.data import DetectionLimits
@@ -118,29 +120,35 @@ class SiteMapping(TableMapping):
         )
 
 
-def mapping_path(data: Path) -> Path:
+def mapping_path(data: Entry) -> Entry:
     """Where a site's mapping file belongs: beside its file, or in its folder."""
-    return data / "mapping.toml" if data.is_dir() else data.with_suffix(".mapping.toml")
+    return data / "mapping.toml" if data.is_dir() else data.parent / f"{stem(data)}.mapping.toml"
 
 
-def find_mapping(data: Path, given: Path | None = None) -> Path | None:
+def find_mapping(data: Entry, given: Path | None = None) -> Entry | None:
     """A misplaced one is an error: to go without it could misread the data unseen."""
     usual = mapping_path(data)
     if given or usual.exists():
         return given or usual
-    own = rf"{re.escape(data.stem)}({re.escape(data.suffix)})?[-_. ]"
+    root = inside(data)
+    if root is not data:  # An archive may hold its own.
+        places = map(mapping_path, [root, *table_files(root)[:1]])
+        if found := next((place for place in places if place.exists()), None):
+            return found
+    own = rf"{re.escape(stem(data))}({re.escape(data.name.removeprefix(stem(data)))})?[-_. ]"
     beside = [
-        one
-        for one in data.parent.glob("*[Mm]apping*")
-        if re.match(rf"({own})?mapping\.toml", one.name, re.I)
+        one for one in visible(data.parent) if re.match(rf"(?i)({own})?mapping\.toml", one.name)
     ]
-    inside = list(data.glob("[!.]*mapping*.toml*")) if data.is_dir() else []
-    for misplaced in inside + [one for one in beside if not one.name.endswith(("~", ".bak"))]:
+    within = [one for one in visible(root) if re.search(r"mapping.*\.toml", one.name)]
+    for misplaced in within + [one for one in beside if not one.name.endswith(("~", ".bak"))]:
         raise table_error(
             misplaced, f"if this is the mapping file of {data.name}, move it to {usual}."
         )
     return None
 
 
-def load_mapping(path: Path | None) -> SiteMapping:
-    return validated(SiteMapping, read_toml(path), str(path)) if path else SiteMapping()
+def load_mapping(path: Entry | None) -> SiteMapping:
+    if path is None:
+        return SiteMapping()
+    with readable(path):
+        return validated(SiteMapping, read_toml(path), str(path))

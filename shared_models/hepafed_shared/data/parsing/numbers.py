@@ -28,6 +28,9 @@ def read_numbers(
     context: Callable[[], set[str]],
 ) -> Floats:
     """Each row's value. `context` gives the decimal marks that the whole table shows."""
+    # Stata's encode and R's factors turn numbers into the labels of 1, 2, 3 and so on.
+    labels = pa.array(list(column.cells.labels.values()), pa.string())
+    column = column.coded() if np.isnan(_read(labels, ".")).any() else column.labelled()
     cells, where = column.cells, column.where
     below, above, ambiguous = np.zeros((3, len(cells.texts)), bool)
     values = _plain(cells.texts, cells.stored, decimal)

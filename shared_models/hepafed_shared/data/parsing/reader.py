@@ -108,13 +108,14 @@ class Reader:
             column.report(None, f"{self._where} converts it, but the study takes levels.")
         return read_levels(column, levels, mapped)
 
-    def texts(self, name: str) -> "pd.Categorical[str]":
+    def texts(self, name: str, *, labelled: bool = True) -> "pd.Categorical[str]":
         """Codes and names as written, leading zeros included, or as the mapping respells them."""
-        return read_texts(self._column(name), self.mapping.of(name))
+        column = self._column(name)
+        return read_texts(column.labelled() if labelled else column, self.mapping.of(name))
 
     def ids(self, name: str, *, required: bool = True) -> pd.Index:
         """Patient ids as written. An empty one comes back as ""."""
-        return read_ids(self._column(name), required=required)
+        return read_ids(self._column(name).labelled(), required=required)
 
     def report_stray_entries(self, known: Collection[str]) -> None:
         """Reports misspelt names in the mapping, whose units and levels would go unused.

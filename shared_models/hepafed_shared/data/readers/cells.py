@@ -2,8 +2,8 @@
 
 import re
 import unicodedata
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -44,6 +44,12 @@ class Cells:
     """For each row, the position of its text."""
     stored: Bools
     """For each text, whether the file stored it as a number, so that its point is no guess."""
+    labels: Mapping[str, str] = field(default_factory=dict)
+    """What the file says that each code stands for."""
+    unit: str | None = None
+    """As the file states it, apart from the header."""
+    title: str | None = None
+    """The file's longer name for the column."""
 
     @classmethod
     def of(cls, column: Texts, *, stored: bool = False) -> Self:
@@ -75,7 +81,14 @@ class Cells:
         codes = self.codes[rows]
         used = np.bincount(codes, minlength=len(self.texts)) > 0
         renumbered = np.cumsum(used, dtype=np.int32) - 1
-        return type(self)(self.texts.filter(used), renumbered[codes], self.stored[used])
+        texts = self.texts.filter(used)
+        return replace(self, texts=texts, codes=renumbered[codes], stored=self.stored[used])
+
+    def respelt(self, spellings: Mapping[str, str]) -> Self:
+        if not spellings:
+            return self
+        texts = [spellings.get(text, text) for text in self.texts.to_pylist()]
+        return replace(self, texts=pa.array(texts, pa.string()), labels={})
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,6 @@ from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -16,6 +15,7 @@ import pyarrow.csv
 
 from hepafed_shared.arrays import Ints
 from hepafed_shared.data.readers.cells import Cells, Fault, Table, matching
+from hepafed_shared.data.readers.entries import Entry, content
 from hepafed_shared.data.readers.layout import HEAD_ROWS, find_header, is_note
 from hepafed_shared.data.readers.limits import require_size
 from hepafed_shared.data.readers.problems import table_error
@@ -36,9 +36,9 @@ class _Layout:
     """Greater for the delimiter that finds more expected names, then more even rows."""
 
 
-def read_delimited(path: Path, expected: Collection[str], encoding: str | None) -> Table:
+def read_delimited(path: Entry, expected: Collection[str], encoding: str | None) -> Table:
     try:
-        text = decode(path.read_bytes(), encoding).rstrip("\x1a")
+        text = decode(content(path), encoding).rstrip("\x1a")
     except UnicodeError:
         advice = 'Save it as CSV in UTF-8, or set encoding = "…" in the site\'s mapping file.'
         raise table_error(path, f"this is not text in {encoding or 'UTF-8'}. {advice}") from None

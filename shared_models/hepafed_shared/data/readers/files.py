@@ -2,55 +2,107 @@
 
 import re
 from collections.abc import Collection
+from functools import cached_property, partial
 from pathlib import Path
 
-from hepafed_shared.data.readers.cells import Table
+from hepafed_shared.data.readers import statistical
+from hepafed_shared.data.readers.cells import Table, name_key
 from hepafed_shared.data.readers.delimited import read_delimited
+from hepafed_shared.data.readers.entries import Entry, content, inside, stem, suffix, visible
 from hepafed_shared.data.readers.frames import read_parquet
 from hepafed_shared.data.readers.layout import trimmed
-from hepafed_shared.data.readers.limits import MOST_BYTES, require_at_most
-from hepafed_shared.data.readers.problems import table_error
-from hepafed_shared.data.readers.workbooks import read_workbook
+from hepafed_shared.data.readers.problems import quoted, table_error
+from hepafed_shared.data.readers.source import Opener, Request, Source
+from hepafed_shared.data.readers.workbooks import read_workbook, sheet_names
 
-WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
+_WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
 _PARQUET = (".parquet", ".pq")
 _DELIMITED = (".csv", ".tsv", ".tab", ".txt")
-_STATISTICAL = (".sav", ".dta", ".sas7bdat", ".xpt", ".rds", ".rdata")
-_UNREAD = (*_STATISTICAL, ".numbers", ".gz", ".zip", ".xlsb")
+_UNREAD = (
+    ".rds",
+    ".rdata",
+    ".rda",
+    ".numbers",
+    ".xlsb",
+    ".tar",
+    ".tgz",
+    ".7z",
+    ".rar",
+    ".bz2",
+    ".xz",
+)
+_DATA = (*_WORKBOOKS, *_PARQUET, *_DELIMITED, *statistical.SUFFIXES, ".zip", *_UNREAD)
 _PROSE = re.compile(r"(read_?me|licen[cs]e|notes|.*\.toml)\.txt", re.IGNORECASE)
 
 
-def entries(folder: Path) -> list[Path]:
-    """The folder's tables and folders, without hidden files, lock files and read-me files.
+def entries(folder: Entry) -> list[Entry]:
+    """The folder's tables and folders, without read-me files.
 
     Data in a format that is not read is listed too: to skip it would lose a site unseen.
     """
-    suffixes = (*WORKBOOKS, *_PARQUET, *_DELIMITED, *_UNREAD)
-    return sorted(
+    held = visible(folder)
+    if len(held) == 1 and not isinstance(folder, Path):  # A lone packed table may lack a suffix.
+        return held
+    return [
         entry
-        for entry in folder.iterdir()
-        if not entry.name.startswith((".", "~$", "__"))
-        if entry.is_dir() or (entry.suffix.lower() in suffixes and not _PROSE.fullmatch(entry.name))
-    )
+        for entry in held
+        if entry.is_dir() or (suffix(entry) in _DATA and not _PROSE.fullmatch(entry.name))
+    ]
+
+
+def table_files(root: Entry) -> list[Entry]:
+    return [entry for entry in entries(root) if not entry.is_dir()] if root.is_dir() else [root]
+
+
+class Files(Source):
+    """The files of a folder or an archive, or one file, or the sheets of one workbook."""
+
+    def __init__(self, root: Entry) -> None:
+        self.root, self.files = root, table_files(root)
+
+    def find(self, name: str) -> Opener | None:
+        key = name_key(name)
+        found = [file for file in self.files if key in (name_key(stem(file)), name_key(file.name))]
+        if len(found) > 1:
+            listed = quoted([file.name for file in found])
+            raise table_error(self.root, f"{listed} are the same table. Keep one.")
+        if key in self._sheets:
+            return partial(_answer, self.files[0], self._sheets[key])
+        return partial(_answer, found[0], None) if found else None
+
+    def only(self) -> Opener | None:
+        return partial(_answer, self.files[0], None) if len(self.files) == 1 else None
+
+    @cached_property
+    def _sheets(self) -> dict[str, str]:
+        if len(self.files) != 1 or suffix(self.files[0]) not in _WORKBOOKS:
+            return {}
+        return {name_key(sheet): sheet for sheet in sheet_names(self.files[0])}
 
 
 def read_table(
-    path: Path,
+    file: Entry,
     expected: Collection[str] = (),
     *,
     encoding: str | None = None,
     sheet: str | None = None,
 ) -> Table:
     """Any table as text cells. The `expected` column names tell its header from a title."""
-    suffix = path.suffix.lower()
-    try:
-        require_at_most(MOST_BYTES, path.stat().st_size, "bytes", path)
-        if suffix in _UNREAD:
-            raise table_error(path, f"{suffix} is not read. Save it as CSV, xlsx or Parquet.")
-        if suffix in _PARQUET:
-            return trimmed(read_parquet(path))
-        if suffix in WORKBOOKS:
-            return trimmed(read_workbook(path, expected, sheet))
-        return trimmed(read_delimited(path, expected, encoding))
-    except OSError as error:
-        raise table_error(path, f"{error.strerror or error}.") from None
+    if len(files := table_files(inside(file))) != 1:
+        raise table_error(file, f"it holds {len(files)} tables, where one is expected.")
+    file, kind = files[0], suffix(inside(files[0]))
+    if kind in _UNREAD:
+        raise table_error(file, f"{kind} is not read. Save it as CSV, xlsx or Parquet.")
+    if kind in _PARQUET:
+        return trimmed(read_parquet(content(file), str(file)))
+    if kind in _WORKBOOKS:
+        return trimmed(read_workbook(file, expected, sheet))
+    if kind in statistical.SUFFIXES:
+        return trimmed(statistical.read_statistical(file, encoding))
+    return trimmed(read_delimited(file, expected, encoding))
+
+
+def _answer(file: Entry, sheet: str | None, request: Request) -> Table:
+    return read_table(
+        file, request.headers, encoding=request.encoding, sheet=request.sheet or sheet
+    )

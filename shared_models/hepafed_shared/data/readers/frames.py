@@ -1,10 +1,9 @@
 """Tables whose cells have types: DataFrames and Parquet files."""
 
 import datetime
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 from decimal import Decimal
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -17,6 +16,7 @@ from hepafed_shared.arrays import Ints
 from hepafed_shared.data.readers.cells import Cells, Table, name_key
 from hepafed_shared.data.readers.limits import require_size
 from hepafed_shared.data.readers.problems import table_error
+from hepafed_shared.data.readers.source import Opener, Source
 
 _SCALARS = (
     str,
@@ -30,6 +30,21 @@ _SCALARS = (
     np.generic,
     type(pd.NA),
 )
+
+
+class Shown(str):
+    """A stored number as its format shows it, such as 007. Its point is no guess."""
+
+
+class Frames(Source):
+    """DataFrames by name."""
+
+    def __init__(self, frames: Mapping[str, pd.DataFrame]) -> None:
+        self._frames = frames
+
+    def find(self, name: str) -> Opener | None:
+        own = next((key for key in self._frames if name_key(key) == name_key(name)), None)
+        return None if own is None else lambda _: table_of(self._frames[own], own)
 
 
 def table_of(frame: pd.DataFrame, source: str, wanted: Collection[str] | None = None) -> Table:
@@ -53,16 +68,16 @@ def table_of(frame: pd.DataFrame, source: str, wanted: Collection[str] | None = 
     return Table(source, [str(name).strip() for name, _ in named], columns, _numbered(len(frame)))
 
 
-def read_parquet(path: Path) -> Table:
+def read_parquet(content: bytes, source: str) -> Table:
     try:
-        with pyarrow.parquet.ParquetFile(path) as file:
-            require_size(path, file.metadata.num_rows, file.metadata.num_columns)
+        with pyarrow.parquet.ParquetFile(pa.BufferReader(content)) as file:
+            require_size(source, file.metadata.num_rows, file.metadata.num_columns)
             stored = file.read()
         columns = [_typed_cells(column) for column in stored.columns]
     except (pa.ArrowException, OSError, UnicodeError) as error:
-        raise table_error(path, f"this is not a readable Parquet file ({error}).") from None
+        raise table_error(source, f"this is not a readable Parquet file ({error}).") from None
     headers = [name.strip() for name in stored.column_names]
-    return Table(str(path), headers, columns, _numbered(stored.num_rows))
+    return Table(source, headers, columns, _numbered(stored.num_rows))
 
 
 def mixed_cells(values: Iterable[object]) -> Cells:
@@ -75,8 +90,8 @@ def mixed_cells(values: Iterable[object]) -> Cells:
         )
         for value in values
     ]
-    texts = Cells.of(pa.array([_text(value) for _, value in seen], pa.string()))
-    numeric = [issubclass(kind, int | float | Decimal | np.number) for kind, _ in seen]
+    texts = Cells.of(pa.array([text_of(value) for _, value in seen], pa.string()))
+    numeric = [issubclass(kind, int | float | Decimal | np.number | Shown) for kind, _ in seen]
     return Cells(texts.texts.take(texts.codes), np.array(codes, np.int32), np.array(numeric, bool))
 
 
@@ -91,7 +106,7 @@ def _series_cells(column: Any) -> Cells:
     return mixed_cells(column.tolist())
 
 
-def _text(value: Any) -> str:
+def text_of(value: Any) -> str:
     if value is None or value is pd.NA or value is pd.NaT:
         return ""
     if isinstance(value, float | np.floating):
