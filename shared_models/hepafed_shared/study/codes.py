@@ -17,6 +17,11 @@ _PREFIXES: dict[System, str] = {
     "icd9": r"\d{3}(\.?\d\d?)?|V\d\d(\.?\d\d?)?|E\d{3}(\.?\d)?",
     "icd10": r"[A-Z]\d[0-9A-Z](\.?[0-9A-Z]{1,4})?",
 }
+# The categories of ICD-10-CM that end in a letter, each by the one that it follows.
+_LETTERED = {
+    **{"C4A": "C431", "C7A": "C751", "C7B": "C752", "D3A": "D361", "I1A": "I161"},
+    **{"I5A": "I521", "J4A": "J441", "M1A": "M091", "O9A": "O991", "Z3A": "Z361"},
+}
 
 
 def _quoted(entry: object) -> object:
@@ -31,13 +36,18 @@ def span(entry: str) -> tuple[str, str]:
     return first, last or first
 
 
+def rank(code: str) -> str:
+    """Sorts undotted codes as the classification does: C7A comes after C75, not after C79."""
+    return _LETTERED.get(code[:3], f"{code[:3]}0") + code[3:]
+
+
 def _checked(system: System) -> AfterValidator:
     def check(written: str) -> str:
         entry = re.sub(r"\.X\b", "", "".join(written.upper().replace("–", "-").split()))
         if not all(re.fullmatch(_PREFIXES[system], end) for end in entry.split("-", 1)):
             raise ValueError(f"{written!r} is not an {SYSTEMS[system]} code or a range of two")
         first, last = span(entry)
-        if len(first) != len(last) or first > last:
+        if len(first) != len(last) or rank(first) > rank(last):
             raise ValueError(f"the range {written!r} must ascend between codes of equal length")
         return entry
 

@@ -106,7 +106,7 @@ class Records(Frozen):
         }
         diagnoses = {
             "date": when,
-            "code": "one code a row, as text, with or without its dot",
+            "code": "one or several, as text, with or without dots",
             "system": "9 or 10; may be left out if the table uses one revision of the ICD",
         }
         prescriptions = {

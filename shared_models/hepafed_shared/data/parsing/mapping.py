@@ -19,6 +19,7 @@ from hepafed_shared.study.units import ANALYTES, find_analyte
 
 DateOrder = Literal["day-first", "month-first", "year-first", "serial"]
 DecimalMark = Literal[".", ","]
+LastLetter = Literal["certainty", "code"]
 
 
 def _known_analyte(name: str) -> str:
@@ -43,6 +44,8 @@ class ColumnMapping(Frozen):
     """The substance, where a conversion needs it and the variable's name does not tell."""
     factor: StrictFloat | None = Field(None, gt=0)
     """Multiplies the site's values, for a conversion that is not built in."""
+    last_letter: LastLetter | None = None
+    """What the A is in the diagnosis "I21.9A"."""
 
     @model_validator(mode="after")
     def _is_coherent(self) -> Self:

@@ -6,9 +6,11 @@ finds everything.
 
 import re
 from collections.abc import Collection, Sequence
+from copy import copy
 from dataclasses import replace
 from difflib import get_close_matches
 from functools import cache, partial
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -56,6 +58,13 @@ class Reader:
     @property
     def rows(self) -> Ints:
         return self.table.rows
+
+    def part(self, rows: Bools) -> Self:
+        """Some of the rows, so that a fault in the others is none. All still show how the table
+        writes its numbers and dates."""
+        part = copy(self)
+        part.table = self.table.take(rows)
+        return part
 
     def has(self, name: str) -> bool:
         """Whether the file has the column, or the mapping accounts for it."""

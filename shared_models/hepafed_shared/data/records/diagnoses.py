@@ -11,6 +11,7 @@ from hepafed_shared.data.parsing.reader import Reader
 from hepafed_shared.data.parsing.site import Site
 from hepafed_shared.data.readers.problems import quoted
 from hepafed_shared.data.records import icd
+from hepafed_shared.data.records.code_cells import AFFIRMING, NEGATING
 from hepafed_shared.data.records.linking import owners, records_table, require_mostly
 from hepafed_shared.data.records.names import OMOP, Names
 from hepafed_shared.data.records.timeline import Times
@@ -45,10 +46,18 @@ class Diagnoses:
             codes, stated = vocabulary.diagnoses(reader, codes, stated)
         usable = (own >= 0) & (codes.codes >= 0)
         require_mostly(reader, names.code, usable, own)
+        if reader.has("certainty"):
+            usable &= ~(reader.levels("certainty", (*AFFIRMING, *NEGATING)) >= len(AFFIRMING))
         pairs = np.full(len(reader), -1)
         pairs[usable], keys = pd.factorize((codes.codes.astype(np.int64) * 4 + stated)[usable])
         written = codes.categories[keys // 4]
-        found = icd.match(list(written), keys % 4, lists)
+        found = icd.match(
+            list(written),
+            keys % 4,
+            lists,
+            numeric=bool(reader.cells(names.code).stored.any()),
+            last_letter=reader.mapping.of(names.code).last_letter,
+        )
         for message, marked in found.problems.items():
             shown = quoted(list(written[marked][:4]))
             reader.report(names.code, np.append(marked, False)[pairs], f"{shown}: {message}")

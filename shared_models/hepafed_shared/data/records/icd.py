@@ -7,16 +7,19 @@ row is a problem.
 """
 
 import re
-import unicodedata
+import tomllib
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
+from importlib.resources import files
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 
 from hepafed_shared.arrays import Bools, Ints
-from hepafed_shared.study.codes import Codes, System
+from hepafed_shared.data.parsing.mapping import LastLetter
+from hepafed_shared.data.records.code_cells import affirmed, names_in
+from hepafed_shared.study.codes import Codes, System, rank
 from hepafed_shared.study.columns import token
 
 NINE, TEN, OTHER, UNSTATED = range(4)
@@ -28,6 +31,19 @@ _SHAPES: dict[System, re.Pattern[str]] = {
     "icd10": re.compile(r"[A-Z]\d[0-9A-Z](\.?[0-9A-Z]{1,8})?"),
 }
 _CATEGORY = 3
+# A last A or V, but not on the stems that ICD-10-CM itself ends with an A.
+_MAY_NEGATE = re.compile(
+    r"(?!(C8\d\.?\d|C96|D46|D75|E11|E88|F32|F68|G90|H0[12]\.?\d\d|M0[568]\.?\d|M35\.?0|N0\d|N85)A)"
+    r"[A-Z]\d\d(\.?\d\d?)?[LRB]?[AV][LRB]?"
+)
+_LAST_LETTER = (
+    "in German records a last A means ruled out, and V suspected. Elsewhere it is part of the "
+    'code. Set this column\'s last_letter = "certainty" or "code" in the mapping file.'
+)
+STRAY = (
+    "this is not one code or a list of codes of ICD-9 or ICD-10, or not of the revision stated. If "
+    "it is no diagnosis, list it under the column's missing in the mapping file."
+)
 
 
 @dataclass(frozen=True)
@@ -45,15 +61,27 @@ def stated_system(text: str) -> int | None:
     return (NINE if found[2] == "9" else TEN) if found else {"other": OTHER}.get(token(text))
 
 
-def match(written: Sequence[str], stated: Ints, lists: Sequence[Codes]) -> Matched:
-    tokens = pd.Index(list(map(token, written)), dtype=object)
-    named = np.column_stack([tokens.isin(codes.names) for codes in lists])
+def match(
+    written: Sequence[str],
+    stated: Ints,
+    lists: Sequence[Codes],
+    *,
+    numeric: bool = False,
+    last_letter: LastLetter | None = None,
+) -> Matched:
+    """`numeric` says that the codes were stored as numbers, which keep no leading zero."""
+    named = np.zeros((len(written), len(lists)), bool)
+    if any(codes.names for codes in lists):
+        tokens = [set(map(token, names_in(text))) for text in written]
+        named.T[:] = [[not codes.names.isdisjoint(own) for own in tokens] for codes in lists]
     if not any(codes.icd9 or codes.icd10 for codes in lists):
         return Matched(named, {})
-    # A dagger code and its asterisk code may share a cell. Each counts.
-    parts = [_parts(text) for text in written]
+    parts = [affirmed(text, attached_marks=last_letter == "certainty") for text in written]
     whole = np.repeat(np.arange(len(parts)), np.array(list(map(len, parts)), int))
-    found = _match_icd(np.array([one for own in parts for one in own], str), stated[whole], lists)
+    codes = np.array([one for own in parts for one in own], str)
+    found = _match_icd(codes, stated[whole], lists, numeric)
+    if last_letter is None:
+        found.problems[_LAST_LETTER] = found.lists.any(1) & _fits(_MAY_NEGATE, codes)
     unnamed = ~named.any(1)
     np.logical_or.at(named, whole, found.lists)
     problems = {
@@ -63,42 +91,29 @@ def match(written: Sequence[str], stated: Ints, lists: Sequence[Codes]) -> Match
     return Matched(named, problems)
 
 
-def _parts(text: str) -> list[str]:
-    plain = re.sub(r"^(\d+),(\d\d?)$", r"\1.\2", unicodedata.normalize("NFKC", text).upper())
-    parts = (one.replace(" ", "").rstrip("*!.-") for one in re.split("[+†]", plain))
-    return [one[:40] for one in parts if one] or [""]
-
-
-def _match_icd(codes: Texts, stated: Ints, lists: Sequence[Codes]) -> Matched:
+def _match_icd(codes: Texts, stated: Ints, lists: Sequence[Codes], numeric: bool) -> Matched:
     nine, ten = (
-        np.array([bool(shape.fullmatch(code)) for code in codes], bool)
-        & np.isin(stated, (own, UNSTATED))
+        _fits(shape, codes) & np.isin(stated, (own, UNSTATED))
         for own, shape in enumerate(_SHAPES.values())
     )
     only_nine, only_ten = nine & ~ten, ten & ~nine
     if only_nine.any() != only_ten.any():
         nine, ten = (nine, only_ten) if only_nine.any() else (only_nine, ten)
     bare = np.array([code.replace(".", "") for code in codes], str)
-    as_nine, as_ten = (
-        np.column_stack([_starts(bare, own.spans[system]) & possible for own in lists])
-        for system, possible in zip(_SHAPES, (nine, ten), strict=True)
-    )
+    as_nine = _on(lists, "icd9", bare) & nine[:, None]
+    as_ten = _on(lists, "icd10", bare) & ten[:, None]
     found = as_nine | as_ten
-    short = np.column_stack(
-        [
-            (nine & _divided(bare, own, "icd9")) | (ten & _divided(bare, own, "icd10"))
-            for own in lists
-        ]
-    )
-    shortened = np.array([bool(re.fullmatch(r"\d\d?(\.\d+)?", code)) for code in codes], bool)
-    shortened |= nine & _lost_zero(codes, lists)
-    stray = "If it is no diagnosis, list it under the column's missing in the mapping file."
+    # A spreadsheet turns 250.40 into 250.4.
+    short = _on(lists, "icd9", np.strings.add(bare, "0")) & nine[:, None]
+    for at, own in enumerate(lists):
+        short[:, at] |= (nine & _divided(bare, own, "icd9")) | (ten & _divided(bare, own, "icd10"))
+    shortened = _fits(re.compile(r"\d\d?(\.\d+)?"), codes)
+    shortened |= nine & _lost_zero(codes, lists, as_nine, numeric)
+    unused = found.any(1) & np.isin(bare.astype("U3"), _icd9()["unused"])
     problems = {
         "this ICD-9 code seems to have lost a leading zero. Export the codes as text, with their "
         "dots.": shortened & (stated != OTHER),
-        f"this is not one code of ICD-9 or ICD-10, or not of the revision stated. {stray}": (
-            ~nine & ~ten & ~shortened & (stated != OTHER)
-        ),
+        STRAY: ((~nine & ~ten) | unused) & ~shortened & (stated != OTHER),
         "this is a code of both ICD-9 and ICD-10, with different meanings. Add a column named "
         "system that says 9 or 10.": nine & ten & (as_nine != as_ten).any(1),
         "the study needs this code's next character. Export whole codes, or say in the mapping "
@@ -107,11 +122,18 @@ def _match_icd(codes: Texts, stated: Ints, lists: Sequence[Codes]) -> Matched:
     return Matched(found, problems)
 
 
-def _starts(bare: Texts, spans: Sequence[tuple[str, str]]) -> Bools:
-    found, lengths = np.zeros(len(bare), bool), np.strings.str_len(bare)
-    for first, last in spans:
-        heads = bare.astype(f"U{len(first)}")
-        found |= (lengths >= len(first)) & (heads >= first) & (heads <= last)
+def _fits(shape: re.Pattern[str], codes: Texts) -> Bools:
+    return np.array([bool(shape.fullmatch(code)) for code in codes], bool)
+
+
+def _on(lists: Sequence[Codes], system: System, bare: Texts) -> Bools:
+    """(codes, lists). A code is in a range if all that it could stand for is."""
+    ranks = [rank(code) for code in bare]
+    lowest, highest = (np.array([one.ljust(9, pad) for one in ranks], str) for pad in "!~")
+    found = np.zeros((len(bare), len(lists)), bool)
+    for at, codes in enumerate(lists):
+        for first, last in codes.spans[system]:
+            found[:, at] |= (lowest >= rank(first)) & (highest <= rank(last).ljust(99, "~"))
     return found
 
 
@@ -121,10 +143,21 @@ def _divided(bare: Texts, codes: Codes, system: System) -> Bools:
     return np.isin(bare, [end[:_CATEGORY] for end in ends if len(end) > _CATEGORY])
 
 
-def _lost_zero(codes: Texts, lists: Sequence[Codes]) -> Bools:
-    """7032 may be 070.32 from a spreadsheet, unless the table shows that it keeps zeros."""
+def _lost_zero(codes: Texts, lists: Sequence[Codes], as_written: Bools, numeric: bool) -> Bools:
+    """1672 is no code, so it was 016.72. 7032 may be 070.32, unless the table keeps zeros."""
+    lengths, left = np.strings.str_len(codes), _icd9()
+    impossible = np.isin(codes, left["no_code"])
     if np.strings.startswith(codes, "0").any():
-        return np.zeros(len(codes), bool)
-    spans = [span for own in lists for span in own.spans["icd9"] if len(span[0]) > _CATEGORY]
-    undotted = np.strings.isdigit(codes) & (np.strings.str_len(codes) < 5)
-    return np.asarray(undotted & _starts(np.strings.add("0", codes), spans))
+        return np.asarray(impossible & as_written.any(1))
+    padded = _on(lists, "icd9", np.strings.add("0", codes))
+    another, incomplete = (np.isin(codes, left[kind]) for kind in ("another_code", "incomplete"))
+    # Among dotted codes, or in a table of categories, three digits are a category.
+    whole = (lengths > _CATEGORY) | (np.strings.isdigit(codes) & (lengths > _CATEGORY)).any()
+    doubtful = (another & numeric) | (incomplete & whole) | ((another | incomplete) & padded.any(1))
+    return np.asarray(impossible | (doubtful & (padded != as_written).any(1)))
+
+
+@cache
+def _icd9() -> dict[str, list[str]]:
+    lists = tomllib.loads(files(__package__).joinpath("icd9.toml").read_text("utf-8"))
+    return {name: codes.split() for name, codes in lists.items()}

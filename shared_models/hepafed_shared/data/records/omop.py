@@ -36,7 +36,7 @@ def cohort(study: Study, site: Site) -> Reader:
     require_none(site.problems)
     if not (members := np.isfinite(index)).any():
         raise table_error(site.path, "no person has the index diagnosis, so the cohort is empty.")
-    persons = site.reader(persons.table.take(members), "person")
+    persons = persons.part(members)
     dates = pd.Series(pd.to_datetime(index[members], unit="D"))
     added = pd.DataFrame({study.data.patient_id: ids[members], "index_date": dates.dt.date})
     if "age" in study.variables:

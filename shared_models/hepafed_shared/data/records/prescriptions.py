@@ -1,7 +1,7 @@
 """The table of prescriptions: each drug class's use, start, days and dose up to the index date.
 
-A prescription that runs past the index date is cut there, and one without an end is still
-running. So how long it later lasted changes nothing.
+A prescription that runs past the index date is cut there, and one with neither an end nor a
+supply is still running. So how long it later lasted changes nothing.
 """
 
 import re
@@ -22,6 +22,8 @@ from hepafed_shared.data.records.vocabulary import Vocabulary
 from hepafed_shared.study import units
 from hepafed_shared.study.columns import token
 from hepafed_shared.study.records import ATC, YEAR, DrugClass, Records
+
+SUPPLIES = ("days_supply", "day_supply", "days_supplied", "supply_days", "duration_days")
 
 
 @dataclass(frozen=True)
@@ -82,6 +84,7 @@ def read_prescriptions(
     end = _ends(reader, names, index, own, start)
     # Prescribing systems cancel an order by ending it on the day before it starts.
     reader.report(names.end, relevant & (end < start - 1), "this is before the start.")
+    unended = np.isnan(end) & (names.end in reader.mapping.absent)
     values: dict[str, Floats] = {}
     for name, drug in records.drugs.items():
         rows = classes[name] & (start <= 0) & ~(end < start)
@@ -90,12 +93,13 @@ def read_prescriptions(
         used = np.isfinite(first)
         values[name] = used.astype(float)
         values[f"{name}_years"] = np.clip(-first / YEAR, 0, records.history_years)
-        days = np.nan if names.end in reader.mapping.absent else courses.days()
+        days = courses.days()
+        days[own[rows & unended]] = np.nan
         values[f"{name}_days"] = np.where(used, np.minimum(days, records.history_years * YEAR), 0)
         if drug.usual_dose:
             doses = np.full(rows.sum(), np.nan)
             if names is not OMOP or reader.has("dose"):  # OMOP has no column for a daily dose.
-                doses = _doses(site.reader(reader.table.take(rows), names.prescriptions[0]), drug)
+                doses = _doses(reader.part(rows), drug)
             values[f"{name}_dose"] = used * np.nan_to_num(courses.mean(doses), nan=drug.usual_dose)
     return values
 
@@ -111,9 +115,14 @@ def _members(drug: DrugClass, texts: "pd.Categorical[str]") -> Bools:
 
 
 def _ends(reader: Reader, names: Names, index: Index, own: Ints, start: Floats) -> Floats:
-    if reader.has("days_supply") and not reader.has(names.end):
-        return start + np.ceil(reader.numbers("days_supply", unit="days", range=(0, LIFETIME))) - 1
-    return index.since(Times.read(reader, names.end), own, open_ended=True)
+    """The end as it is written, or else the last day of the supply."""
+    end, supply = np.full(len(reader), np.nan), next(filter(reader.has, SUPPLIES), None)
+    if reader.has(names.end) or not supply:
+        end = index.since(Times.read(reader, names.end), own, open_ended=True)
+    if supply and (endless := np.isnan(end) & ~np.isnan(start)).any():
+        days = reader.part(endless).numbers(supply, unit="days", range=(0, LIFETIME))
+        end[endless] = start[endless] + np.maximum(np.ceil(days), 1) - 1
+    return end
 
 
 def _doses(reader: Reader, drug: DrugClass) -> Floats:

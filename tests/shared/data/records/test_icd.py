@@ -1,6 +1,8 @@
+import numpy as np
 import pytest
 from pydantic import ValidationError
 
+from hepafed_shared.data.records import icd
 from hepafed_shared.study.codes import Codes
 from tests.support.records import DIAGNOSES, present, problem, site
 
@@ -22,6 +24,65 @@ def coded(*codes):
 def test_every_spelling_of_a_code_gives_the_same_conditions(tmp_path, spellings, conditions):
     for code in spellings:
         assert present(site(tmp_path, diagnoses=coded(code))) == conditions, code
+
+
+@pytest.mark.parametrize(
+    "cell",
+    ["I10 E119", "E11.9 I10", "I10,E11.9", "401.9, E11.9", "401,250.00", "I10; E11.9;", "I10|E119",
+     "I10/E11.9", "I10\nE11.9", "I10、E11.9", "['I10', 'E11.9']", "I10 and E11.9", "I 10, E11 .9",
+     "I10 G E11.9 Z", "I10 G, E11.9 G, I21.9 A", "I10 E11.9 I21.9 V L", "I10;E11.9;r/o I21.9",
+     "I10 E11.9 I21.9?", "I10, E11.9, I21.9 (ruled out)", "I10, E11.9, V.a. I21.9",
+     "I10,E119,?I21"],
+)  # fmt: skip
+def test_a_cell_may_hold_several_codes_and_deny_some(tmp_path, cell):
+    assert present(site(tmp_path, diagnoses=coded(cell))) == {"hypertension", "diabetes"}
+
+
+def test_certainty_may_be_attached_or_in_a_column(tmp_path):
+    mapping = '[tables.diagnoses.columns]\ncode.last_letter = "{}"'
+    cells = coded("I21.9A", "I10G")
+    found = site(tmp_path, diagnoses=cells, mapping=mapping.format("certainty"))
+    assert present(found) == {"hypertension"}
+    found = site(tmp_path, diagnoses=cells, mapping=mapping.format("code"))
+    assert present(found) == {"hypertension", "infarction"}
+    rows = "patient_id,date,code,certainty\np1,-9,I21.9,A\np1,-9,I10,G\np1,-9,N18,\n"
+    assert present(site(tmp_path, diagnoses=rows)) == {"hypertension", "renal"}
+
+
+@pytest.mark.parametrize(
+    ("listed", "taken", "left"),
+    [
+        ("C77-C80", ["C78.7", "C80"], ["C7A.00", "C7B.02"]),
+        ("C45-C58", ["C50.9"], ["C4A.9"]),
+        ("C43-C44", ["C4A.9"], ["C45.0"]),
+        ("D37-D48", ["D48.9"], ["D3A.00"]),
+        ("I30-I5A", ["I5A", "I52"], ["I60.9", "I1A.0"]),
+        ("I09.9-I11.0", ["I10", "I11.0"], ["I11.9", "I09.89"]),
+    ],
+)
+def test_a_range_follows_the_classification(listed, taken, left):
+    codes = taken + left
+    found = icd.match(codes, np.full(len(codes), icd.TEN), [Codes(icd10=[listed])])
+    assert found.lists[:, 0].tolist() == [code in taken for code in codes]
+
+
+def test_codes_stored_as_numbers_are_refused_where_a_zero_would_matter():
+    lists, stated = [Codes(icd9=["155", "250.40"])], np.full(3, icd.UNSTATED)
+
+    def refused(codes, **options):
+        problems = icd.match(codes, stated, lists, **options).problems
+        return np.any(list(problems.values()), axis=0).tolist()
+
+    assert refused(["1550", "4019", "25040"]) == [False] * 3
+    assert refused(["1550", "4019", "25040"], numeric=True) == [True, False, False]  # 015.50
+    assert refused(["155.0", "401.9", "250.4"]) == [False, False, True]
+
+
+def test_several_names_in_a_cell_each_count():
+    lists = [Codes(codes=["heart failure"]), Codes(codes=[19943007])]
+    cells = ["htn; Heart failure", "73211009 19943007", "no heart failure"]
+    found = icd.match(cells, np.full(3, icd.UNSTATED), lists)
+    assert found.lists.tolist() == [[True, False], [False, True], [False, False]]
 
 
 def test_a_shared_code_is_of_the_revision_that_the_table_uses(tmp_path):
@@ -53,7 +114,15 @@ def test_a_stated_revision_settles_it(tmp_path):
         ("42", "leading zero"),
         ("7032", "leading zero"),
         ("19943007", "not one code"),  # SNOMED's cirrhosis starts like a metastasis.
-        ("K74.6; E11.9", "not one code"),
+        ("1672", "leading zero"),  # There is no 167.2, but there is 016.72.
+        ("1190", "leading zero"),
+        ("4104", "leading zero"),
+        ("167.2", "not one code"),
+        ("K74.6 cirrhosis", "not one code"),
+        ("I21.9 X", "not one code"),
+        ("I10 I21.9 ruled out", "not one code"),
+        ("I20-I25", "not one code"),
+        ("I21.9A", "last_letter"),
         ("E11", "next character"),
         ("250", "next character"),
     ],

@@ -131,6 +131,19 @@ p1,Omeprazole,-3,-4,20,mg
     assert values[["statins", "statins_dose", "proton_pump_inhibitors"]].tolist() == [0, 0, 0]
 
 
+@pytest.mark.parametrize("supply", ["days_supply", "Days Supplied"])
+def test_an_empty_end_with_a_supply_is_not_still_running(tmp_path, supply):
+    rows = f"""patient_id,drug,start,end,{supply},dose
+p1,furosemide,-900,,14,40
+p1,metformin,-900,-891,30,500
+p1,simvastatin,-99,,,20
+p1,omeprazole,-50,,0,20
+"""
+    values = site(tmp_path, prescriptions=rows).values.loc[0]
+    names = ["diuretics", "metformin", "statins", "proton_pump_inhibitors"]
+    assert [values[f"{name}_days"] for name in names] == [14, 10, 100, 1]
+
+
 CODES = st.sampled_from(["E11.9", "B18.1", "K74.6", "R18", "C78.0", "I85.9"])
 IDS, DRUGS = st.sampled_from(["p1", "p2"]), st.sampled_from(["furosemide", "metformin"])
 
