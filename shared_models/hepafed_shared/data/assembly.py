@@ -8,6 +8,7 @@ import pandas as pd
 
 from hepafed_shared.arrays import Floats, Ints
 from hepafed_shared.data.parsing import declared
+from hepafed_shared.data.parsing.bounds import settle
 from hepafed_shared.data.parsing.reader import Reader
 from hepafed_shared.data.parsing.site import Site
 from hepafed_shared.data.readers.limits import require_at_most
@@ -48,12 +49,14 @@ def read_patients(
     treated = declared.read_treated(study, reader) if outcomes else np.full(size, np.nan)
     if study.records and ids is not None:
         derived = records.read_records(study, site, reader, ids, outcomes=outcomes)
+    values = own.values | derived.values
+    settle(study, values, own.bounds | derived.bounds)
     events, times = own.events | derived.events, own.times | derived.times
     _add_competing(study, events, times)
     labels = {name: _labels(study.outcomes[name], times[name], events[name]) for name in events}
     return Patients(
         ids=ids,
-        values=_frame(study.columns, own.values | derived.values, size),
+        values=_frame(study.columns, values, size),
         labels=_frame(study.outcomes, labels, size),
         events=_frame(study.outcomes, events, size),
         times=_frame(study.outcomes, times, size),

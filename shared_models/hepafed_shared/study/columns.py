@@ -14,6 +14,7 @@ from hepafed_shared.arrays import Frozen
 Level = StrictBool | StrictInt | StrictFloat | str
 Levels = Annotated[tuple[Level, ...], Field(min_length=1)]
 Name = Annotated[str, Field(min_length=1, max_length=200)]
+DetectionLimits = Literal["limit", "half", "missing"]
 
 _DECIMAL = re.compile(r"[+-]?\d{1,28}(\.\d{0,28})?")
 
@@ -57,6 +58,8 @@ class Number(_Variable):
     unit: str | None = None
     log: bool = False
     """The model sees the logarithm. Tables and the treatment comparison do not."""
+    detection_limits: DetectionLimits | None = Field(None, exclude_if=lambda rule: not rule)
+    """What "<0.5" is read as: 0.5, 0.25 or missing. ">500" is 500 under the first two."""
 
     @model_validator(mode="after")
     def _log_is_defined(self) -> Self:

@@ -3,9 +3,7 @@
 from typing import Literal
 
 from hepafed_shared.arrays import Frozen
-from hepafed_shared.study.columns import Level, Name
-
-DetectionLimits = Literal["limit", "half", "missing"]
+from hepafed_shared.study.columns import DetectionLimits, Level, Name
 
 
 class Data(Frozen):
@@ -17,4 +15,4 @@ class Data(Frozen):
     time_unit: Literal["hours", "days", "weeks", "months", "years"] | None = None
     """Of follow-up times and horizons. A site that keeps another unit needs it to convert."""
     detection_limits: DetectionLimits | None = None
-    """What "<0.5" is read as: 0.5, 0.25 or missing. ">500" is 500 under the first two."""
+    """For the laboratory values that do not set their own."""

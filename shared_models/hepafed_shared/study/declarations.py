@@ -39,6 +39,14 @@ def suggestion(name: str, known: Collection[str]) -> str:
     return f"Choose from: {', '.join(shown)}{', …' if len(known) > len(shown) else '.'}"
 
 
+class UnknownNameError(ValueError):
+    """A key's value names something that the study does not declare."""
+
+    def __init__(self, key: str, name: str, known: Collection[str]) -> None:
+        super().__init__(f"{key}: {name!r} is not known. {suggestion(name, known)}")
+        self.key, self.name, self.known = key, name, known
+
+
 class Declarations(Frozen):
     name: Name
     seed: StrictInt = Field(1, ge=0, lt=2**32)
@@ -97,4 +105,4 @@ class Declarations(Frozen):
     @staticmethod
     def require(key: str, name: str, known: Collection[str]) -> None:
         if name not in known:
-            raise ValueError(f"{key}: {name!r} is not known. {suggestion(name, known)}")
+            raise UnknownNameError(key, name, known)

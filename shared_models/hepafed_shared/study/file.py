@@ -16,6 +16,7 @@ from hepafed_shared.study import extensions
 from hepafed_shared.study.declarations import suggestion
 from hepafed_shared.study.schema import Study
 from hepafed_shared.study.settings import Model
+from hepafed_shared.study.spelling import respell
 from hepafed_shared.text import decode
 
 ModelT = TypeVar("ModelT", bound=BaseModel)
@@ -31,10 +32,13 @@ def load_study(path: Path, overrides: Iterable[str] = ()) -> Study:
     asked: dict[str, Any] = {}
     for override in changes:
         _override(asked, override)
-    if _kind(document) != _kind(asked, _kind(document)):
+    if str(_kind(document)).lower() != str(_kind(asked, _kind(document))).lower():
         document.pop("model", None)  # Its other keys are the other network's.
     for override in changes:
         _override(document, override)
+    kind = str(_kind(document))
+    if not kind.islower() and kind.lower() in extensions.installed(extensions.MODELS):
+        document["model"]["kind"] = kind.lower()
     study = validated(Study, document, f"{path}")
     extensions.packages_of(study)  # It names a model kind or an analysis that is not installed.
     if study.model.model_extra:
@@ -75,12 +79,18 @@ def _line_of(error: Exception, text: str) -> str:
 
 
 def validated(kind: type[ModelT], document: dict[str, Any], source: str) -> ModelT:
-    """The document as a `kind`, or one error that lists all that is wrong with it."""
-    try:
-        return kind.model_validate(document)
-    except ValidationError as error:
-        lines = dict.fromkeys(_describe(kind, document, problem) for problem in error.errors())
-        raise HepafedError(f"{source}:\n" + "\n".join(f"  {line}" for line in lines)) from None
+    """The document as a `kind`, or one error that lists all that is wrong with it.
+
+    A value that has just one reading, such as "365" or "Half", is corrected in the document.
+    """
+    while True:
+        try:
+            return kind.model_validate(document)
+        except ValidationError as error:
+            problems = error.errors()
+        if not sum(respell(document, problem) for problem in problems):
+            lines = dict.fromkeys(_describe(kind, document, problem) for problem in problems)
+            raise HepafedError(f"{source}:\n" + "\n".join(f"  {line}" for line in lines))
 
 
 def _kind(document: dict[str, Any], default: object = Model().kind) -> object:

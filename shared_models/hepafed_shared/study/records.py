@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Collection, Iterator
 from typing import Annotated, Literal, Self
 
-from pydantic import Discriminator, Field, StrictFloat, Tag, model_validator
+from pydantic import Discriminator, Field, StrictFloat, StringConstraints, Tag, model_validator
 
 from hepafed_shared.arrays import Frozen
 from hepafed_shared.study.codes import MOST_CODES, Codes
@@ -57,7 +57,9 @@ class Condition(Codes):
 
 class DrugClass(Frozen):
     label: str | None = None
-    atc: tuple[Annotated[str, Field(pattern=f"^{ATC}$")], ...] = Field((), max_length=MOST_CODES)
+    atc: tuple[Annotated[str, StringConstraints(to_upper=True, pattern=f"(?i)^{ATC}$")], ...] = (
+        Field((), max_length=MOST_CODES)
+    )
     names: tuple[Annotated[str, Field(pattern=r"\w")], ...] = Field((), max_length=MOST_CODES)
     """Each is looked for as whole words in the drug's name."""
     max_dose: StrictFloat | None = Field(None, gt=0)

@@ -91,6 +91,11 @@ def is_time(text: str) -> bool:
     return _SIMPLE.get(_spelling(text), ("",))[0] == "time"
 
 
+def is_laboratory(text: str) -> bool:
+    """Whether the unit is a concentration, or the seconds of a clotting time."""
+    return (_measure(text, None) or ("",))[0].endswith("/volume") or factor(text, "s") == 1
+
+
 def factor(source: str, target: str, analyte: str | None = None) -> float | None:
     """What turns a value in `source` into one in `target`; None if nothing does."""
     if _spelling(source) == _spelling(target):

@@ -1,7 +1,10 @@
+import re
+
 import pytest
 
 from hepafed_shared.errors import HepafedError
 from hepafed_shared.study.file import load_study
+from hepafed_shared.study.proposal import resolved
 from tests.support.tables import STUDY, STUDY_TEXT, saved
 
 
@@ -39,6 +42,33 @@ def test_a_study_in_gb18030_is_read(tmp_path):
     text = STUDY_TEXT.replace("liver", "肝硬化患者的预后研究").replace("µ", "u")
     study = load_study(saved(tmp_path, text.encode("gb18030"), name="study.toml"))
     assert study.name == "肝硬化患者的预后研究"
+
+
+def test_quoted_numbers_and_another_letter_case_are_the_same_study(tmp_path):
+    plain = f"""{STUDY_TEXT}
+[model]
+kind = "ai-avb"
+head = 8
+[eligibility]
+age = {{ range = [18, 80], missing = "include" }}
+[comparison]
+treatment = {{ column = "arm", treated = [1], reference = [0] }}
+outcomes = ["death"]
+follow_up = 365
+adjust_for = ["age", "bili"]
+[privacy]
+delta = 1e-6
+"""
+    typed = re.sub(r"\b(18|80|90|365|8|1e-6)\b", r'"\1"', plain).replace(
+        "\nage = { r", "\nAge = { r"
+    )
+    typed = re.sub(
+        r'"(number|category|ai-avb|include|death|age|bili)"', lambda m: m[0].upper(), typed
+    )
+    one, other = (load_study(saved(tmp_path, text, name="study.toml")) for text in (plain, typed))
+    assert resolved(one) == resolved(other)
+    with pytest.raises(HepafedError, match="horizon: Input should be a valid number"):
+        load_study(saved(tmp_path, STUDY_TEXT.replace("365", '"1,5"'), name="study.toml"))
 
 
 def test_overrides(tmp_path):

@@ -40,9 +40,9 @@ def stated_unit(header: str) -> str | None:
 
 def in_study_unit(
     column: Column,
-    written: Floats,
     quantity: Quantity,
     mapped: ColumnMapping,
+    written: Floats,
     ends: tuple[float, float],
 ) -> Floats:
     """The converted values. One outside the range `ends` is a problem."""

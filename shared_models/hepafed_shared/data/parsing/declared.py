@@ -6,10 +6,11 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from hepafed_shared.arrays import Bools, Floats
+from hepafed_shared.data.parsing.bounds import Bounds
 from hepafed_shared.data.parsing.reader import Reader
 from hepafed_shared.protocol.outcomes import CENSORED, COMPETING, EVENT
 from hepafed_shared.study import units
-from hepafed_shared.study.columns import Category, ColumnOutcome, Level, Variable, token
+from hepafed_shared.study.columns import Category, ColumnOutcome, Level, token
 from hepafed_shared.study.schema import Study
 
 
@@ -20,6 +21,7 @@ class Parsed:
     values: dict[str, Floats] = field(default_factory=dict)
     events: dict[str, Floats] = field(default_factory=dict)
     times: dict[str, Floats] = field(default_factory=dict)
+    bounds: dict[str, Bounds] = field(default_factory=dict)
 
 
 def time_columns(outcome: ColumnOutcome) -> tuple[str, ...]:
@@ -58,13 +60,18 @@ def time_unit(study: Study, column: str) -> str | None:
 def read_columns(study: Study, reader: Reader, *, outcomes: bool) -> Parsed:
     parsed = Parsed()
     for name, variable in study.variables.items():
-        if outcomes or variable.input or reader.has(name):
-            parsed.values[name] = _variable(reader, name, variable)
+        if not (outcomes or variable.input or reader.has(name)):
+            continue
+        if isinstance(variable, Category):
+            parsed.values[name] = reader.levels(name, variable.levels, variable.missing)
+        else:
+            parsed.values[name], bounds = reader.measured(name, variable)
+            parsed.bounds.update({name: bounds} if bounds else {})
     for name, outcome in study.outcomes.items():
         if outcomes and isinstance(outcome, ColumnOutcome):
             time = np.full(len(reader), np.nan)
             for column in time_columns(outcome):
-                read = reader.numbers(column, unit=time_unit(study, column), range=(0, np.inf))
+                read = reader.durations(column, time_unit(study, column))
                 time = np.where(np.isnan(time), read, time)
             parsed.events[name], parsed.times[name] = _status(reader, outcome), time
     return parsed
@@ -92,18 +99,6 @@ def read_included(study: Study, reader: Reader) -> Bools:
         reader.report(include.column, np.isnan(chosen), message)
     included: Bools = chosen == 1
     return included
-
-
-def _variable(reader: Reader, name: str, variable: Variable) -> Floats:
-    if isinstance(variable, Category):
-        return reader.levels(name, variable.levels, variable.missing)
-    return reader.numbers(
-        name,
-        unit=variable.unit,
-        range=variable.range,
-        missing=variable.missing,
-        label=variable.label,
-    )
 
 
 def _other_levels(study: Study, column: str, taken: tuple[Level, ...]) -> tuple[Level, ...]:

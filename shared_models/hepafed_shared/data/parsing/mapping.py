@@ -8,11 +8,10 @@ from typing import Annotated, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, Field, StrictFloat, model_validator
 
 from hepafed_shared.arrays import Frozen
-from hepafed_shared.data.readers.entries import Entry, inside, readable, stem, visible
+from hepafed_shared.data.readers.entries import Entry, inside, parent, readable, stem, visible
 from hepafed_shared.data.readers.files import table_files
 from hepafed_shared.data.readers.problems import table_error
-from hepafed_shared.study.columns import Level, Name, require_distinct
-from hepafed_shared.study.data import DetectionLimits
+from hepafed_shared.study.columns import DetectionLimits, Level, Name, require_distinct
 from hepafed_shared.study.declarations import suggestion
 from hepafed_shared.study.file import read_toml, validated
 from hepafed_shared.study.units import ANALYTES, find_analyte
@@ -44,6 +43,7 @@ class ColumnMapping(Frozen):
     """The substance, where a conversion needs it and the variable's name does not tell."""
     factor: StrictFloat | None = Field(None, gt=0)
     """Multiplies the site's values, for a conversion that is not built in."""
+    detection_limits: DetectionLimits | None = None
     last_letter: LastLetter | None = None
     """What the A is in the diagnosis "I21.9A"."""
 
@@ -125,7 +125,7 @@ class SiteMapping(TableMapping):
 
 def mapping_path(data: Entry) -> Entry:
     """Where a site's mapping file belongs: beside its file, or in its folder."""
-    return data / "mapping.toml" if data.is_dir() else data.parent / f"{stem(data)}.mapping.toml"
+    return data / "mapping.toml" if data.is_dir() else parent(data) / f"{stem(data)}.mapping.toml"
 
 
 def find_mapping(data: Entry, given: Path | None = None) -> Entry | None:
@@ -140,7 +140,7 @@ def find_mapping(data: Entry, given: Path | None = None) -> Entry | None:
             return found
     own = rf"{re.escape(stem(data))}({re.escape(data.name.removeprefix(stem(data)))})?[-_. ]"
     beside = [
-        one for one in visible(data.parent) if re.match(rf"(?i)({own})?mapping\.toml", one.name)
+        one for one in visible(parent(data)) if re.match(rf"(?i)({own})?mapping\.toml", one.name)
     ]
     within = [one for one in visible(root) if re.search(r"mapping.*\.toml", one.name)]
     for misplaced in within + [one for one in beside if not one.name.endswith(("~", ".bak"))]:

@@ -6,16 +6,17 @@ from collections.abc import Callable
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
-from hepafed_shared.arrays import Bools, Floats
+from hepafed_shared.arrays import Bools, Floats, Ints
+from hepafed_shared.data.parsing.bounds import SIGNS
 from hepafed_shared.data.parsing.column import Column
 from hepafed_shared.data.parsing.mapping import DecimalMark
 from hepafed_shared.data.readers.cells import Table, Texts, matching
-from hepafed_shared.study.data import DetectionLimits
 
 _TO_ASCII = str.maketrans(
-    "０１２３４５６７８９．，＋－＜＞％−–≤≥\u00a0\u202f\u2009’", "0123456789.,+-<>%--<>   '"
-)
+    "０１２３４５６７８９．，＋－＜＞＝％−–\u00a0\u202f\u2009’", "0123456789.,+-<>=%--   '"
+) | str.maketrans({"≤": "<=", "≦": "<=", "≥": ">=", "≧": ">="})
 _THOUSANDS = r"[1-9]\d{0,2}\.\d{3}$"
 _BOTH_MARKS = r"\d[.,]\d{3}[.,]\d"
 
@@ -23,22 +24,24 @@ _BOTH_MARKS = r"\d[.,]\d{3}[.,]\d"
 def read_numbers(
     column: Column,
     decimal: DecimalMark | None,
-    limits: DetectionLimits | None,
     unit: str | None,
     context: Callable[[], set[str]],
-) -> Floats:
-    """Each row's value. `context` gives the decimal marks that the whole table shows."""
+) -> tuple[Floats, Ints]:
+    """Each row's number, and the sign that makes it a bound, if any, as in `SIGNS`.
+
+    `context` gives the decimal marks that the whole table shows.
+    """
     # Stata's encode and R's factors turn numbers into the labels of 1, 2, 3 and so on.
     labels = pa.array(list(column.cells.labels.values()), pa.string())
     column = column.coded() if np.isnan(_read(labels, ".")).any() else column.labelled()
     cells, where = column.cells, column.where
-    below, above, ambiguous = np.zeros((3, len(cells.texts)), bool)
+    signs, ambiguous = np.zeros(len(cells.texts), np.int8), np.zeros(len(cells.texts), bool)
     values = _plain(cells.texts, cells.stored, decimal)
     if values is None:
-        texts, below, above = _bare(cells.texts, unit)
+        texts, signs = _bare(cells.texts, unit)
         values, ambiguous = _either_way(texts, cells.stored, decimal, context)
     unread = np.isnan(values)
-    limited = (below | above) & ~unread
+    limited = (signs != 0) & ~unread
     absent = column.marked(unread | limited)
     codes = [float(mark) for mark in column.marks if re.fullmatch(r"-?[0-9]+(\.[0-9]+)?", mark)]
     absent |= np.isin(values, codes) & ~limited
@@ -51,16 +54,7 @@ def read_numbers(
         unread & ~ambiguous & ~absent,
         f"not a number{setting}. Correct it, or list it under missing in {where}.",
     )
-    if limits is None:
-        column.refuse(
-            limited & ~absent,
-            'a limit, not a value. Set detection_limits = "limit", "half" or "missing" in the '
-            f"study's [data] or in {where}.",
-        )
-    if limits in (None, "missing"):
-        absent |= limited
-    values = np.where(below & (limits == "half"), values / 2, values)
-    return np.where(absent, np.nan, values)[cells.codes]
+    return np.where(absent, np.nan, values)[cells.codes], (signs * (limited & ~absent))[cells.codes]
 
 
 def decimal_marks(table: Table) -> set[str]:
@@ -116,17 +110,17 @@ def _shown(point: Floats, comma: Floats) -> set[str]:
     return {mark for mark, found in only.items() if found.any()}
 
 
-def _bare(texts: Texts, unit: str | None) -> tuple[Texts, Bools, Bools]:
-    """The texts in ASCII without a unit or a detection limit's sign, and which had each sign."""
-    odd = matching(texts, r"[^-+.,0-9]")
-    below, above = np.zeros((2, len(texts)), bool)
+def _bare(texts: Texts, unit: str | None) -> tuple[Texts, NDArray[np.int8]]:
+    """The texts in ASCII without a unit or the sign of a bound, and those signs."""
+    odd, signs = matching(texts, r"[^-+.,0-9]|\d\+$"), np.zeros(len(texts), np.int8)
     if odd.any():
         suffix = unit if unit and not unit[0].isdecimal() else ""
         written = [text.translate(_TO_ASCII) for text in texts.filter(odd).to_pylist()]
         bare = pa.array([text.removesuffix(suffix).strip() for text in written], pa.string())
-        below[odd], above[odd] = matching(bare, "^<"), matching(bare, "^>")
+        bare = pc.replace_substring_regex(bare, r"^(\d\d+)\+$", r">=\1")
+        signs[odd] = sum(side * matching(bare, f"^{sign}[^=]") for sign, side in SIGNS.items())
         texts = pc.replace_with_mask(texts, odd, pc.replace_substring_regex(bare, "^[<>]=? *", ""))
-    return texts, below, above
+    return texts, signs
 
 
 def _read(texts: Texts, mark: str) -> Floats:

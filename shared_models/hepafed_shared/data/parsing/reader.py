@@ -16,6 +16,7 @@ import numpy as np
 import pandas as pd
 
 from hepafed_shared.arrays import Bools, Floats, Ints
+from hepafed_shared.data.parsing.bounds import Bounds, is_duration, substitute
 from hepafed_shared.data.parsing.column import Column, garbled
 from hepafed_shared.data.parsing.conversion import Quantity, in_study_unit
 from hepafed_shared.data.parsing.dates import date_orders, looks_like_dates, read_dates
@@ -25,7 +26,7 @@ from hepafed_shared.data.parsing.mapping import TableMapping
 from hepafed_shared.data.parsing.numbers import decimal_marks, read_numbers
 from hepafed_shared.data.readers.cells import Cells, Table, name_key
 from hepafed_shared.data.readers.problems import Problem
-from hepafed_shared.study.columns import Level, token
+from hepafed_shared.study.columns import Level, Number, token
 from hepafed_shared.study.data import Data
 from hepafed_shared.study.declarations import suggestion
 from hepafed_shared.study.file import toml_key, toml_value
@@ -80,27 +81,51 @@ class Reader:
         return self._column(name).cells
 
     def numbers(
-        self,
-        name: str,
-        *,
-        unit: str | None = None,
-        range: tuple[float, float] = (-np.inf, np.inf),
-        missing: Sequence[Level] = (),
-        label: str | None = None,
+        self, name: str, *, unit: str | None = None, range: tuple[float, float] = (-np.inf, np.inf)
     ) -> Floats:
         """The values in `unit`, which must then lie in `range`."""
-        mapped, column = self.mapping.of(name), self._column(name, missing)
-        written: Floats
+        return self.measured(name, Number.model_construct(range=range, unit=unit))[0]
+
+    def durations(self, name: str, unit: str | None) -> Floats:
+        """Times of follow-up, to which no detection limit for the whole table applies."""
+        values, bounds = self.measured(name, Number.model_construct(range=(0, np.inf), unit=unit))
+        if bounds and bounds.shared_rule:
+            bounds.refuse(bounds.signs != 0, "a bound, not a value.")
+        return values
+
+    def measured(
+        self, name: str, variable: Number, stated: Ints | None = None
+    ) -> tuple[Floats, Bounds | None]:
+        """The variable's values, and those of its cells that are bounds.
+
+        `stated` holds the signs of bounds that are written in another column.
+        """
+        mapped, column = self.mapping.of(name), self._column(name, variable.missing)
         if mapped.between:
             written = self.dates(name, mapped.between[1]) - self.dates(name, mapped.between[0])
+            signs: Ints = np.zeros(len(self), int)
         else:
             decimal = self.mapping.decimal if mapped.constant is None else "."
-            limits = self.mapping.detection_limits or self._data.detection_limits
-            own_unit = None if mapped.factor else mapped.unit or unit
-            written = read_numbers(column, decimal, limits, own_unit, self._decimal_marks)
+            own_unit = None if mapped.factor else mapped.unit or variable.unit
+            written, signs = read_numbers(column, decimal, own_unit, self._decimal_marks)
         if mapped.levels:
             column.report(None, f"{self._where} gives it levels, but the study takes a number.")
-        return in_study_unit(column, written, Quantity(name, label, unit), mapped, range)
+        if stated is not None:
+            signs = np.where(np.isnan(written) | (signs != 0), signs, stated)
+        rule = own = mapped.detection_limits or variable.detection_limits
+        if not is_duration(name, variable.unit):
+            rule = own or self.mapping.detection_limits or self._data.detection_limits
+        convert = partial(
+            in_study_unit, column, Quantity(name, variable.label, variable.unit), mapped
+        )
+        values = convert(substitute(written, signs, rule), variable.range)
+        if not signs.any():
+            return values, None
+        limits = convert(np.where(signs != 0, written, np.nan), (-np.inf, np.inf))
+        bounds = Bounds(column, limits, signs, shared_rule=not own)
+        if rule is None:
+            bounds.refuse(signs != 0, "a bound, not a value.")
+        return values, bounds if rule else None
 
     def holds_dates(self, name: str) -> bool:
         """Whether the column holds dates rather than numbers of days."""

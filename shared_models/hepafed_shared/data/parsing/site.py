@@ -32,11 +32,11 @@ PATIENT_TABLES = ("patients", "patient", "person")
 class Site:
     path: Entry | None
     """None for a DataFrame, which has no other tables."""
-    source: Source
     data: Data
     mapping: SiteMapping
     mapping_name: str
     """How messages name the mapping file, whether or not it exists yet."""
+    source: Source = field(default_factory=lambda: Frames({}))
     problems: list[Problem] = field(default_factory=list)
     notes: list[Problem] = field(default_factory=list)
     """Doubts that do not stop the data from loading."""
@@ -49,12 +49,12 @@ class Site:
         if path is None or isinstance(path, Mapping):
             place = None if path is None else Path("the tables")
             name = given.name if given else "a mapping file"
-            return cls(place, Frames(path or {}), data, load_mapping(given), name)
+            return cls(place, data, load_mapping(given), name, Frames(path or {}))
         if not path.exists():
             raise table_error(path, "there is no such file or folder.")
         found = find_mapping(path, given)
         mapping, name = load_mapping(found), (found or mapping_path(path)).name
-        return cls(path, Files(inside(path)), data, mapping, name)
+        return cls(path, data, mapping, name, Files(inside(path)))
 
     def reader(self, table: Table, name: str | None = None) -> Reader:
         """For the named table of the mapping, or else for the patients' table."""

@@ -7,6 +7,7 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path, PurePath
+from typing import cast
 
 from hepafed_shared.data.readers.limits import MOST_BYTES, require_at_most
 from hepafed_shared.data.readers.problems import table_error
@@ -28,6 +29,10 @@ def stem(entry: Entry) -> str:
 def suffix(entry: Entry) -> str:
     """The format, which is ".csv" for leeds.CSV and for leeds.csv.gz."""
     return _unpacked(entry).suffix.lower() or (".csv" if _is_gzip(entry) else "")
+
+
+def parent(entry: Entry) -> Entry:
+    return cast(Entry, entry.parent)
 
 
 def visible(folder: Entry) -> list[Entry]:

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from hepafed_shared.data.readers.cells import Table
-from hepafed_shared.data.readers.entries import Entry, content, stem, suffix, visible
+from hepafed_shared.data.readers.entries import Entry, content, parent, stem, suffix, visible
 from hepafed_shared.data.readers.frames import table_of, text_of
 from hepafed_shared.data.readers.limits import require_size
 from hepafed_shared.data.readers.problems import table_error
@@ -57,6 +57,6 @@ def read_statistical(file: Entry, encoding: str | None) -> Table:
 
 def sas_catalogues(file: Entry) -> list[Entry]:
     """SAS keeps value labels in a file beside the table."""
-    beside = visible(file.parent) if suffix(file) in (".sas7bdat", ".xpt") else []
+    beside = visible(parent(file)) if suffix(file) in (".sas7bdat", ".xpt") else []
     names = ("formats", stem(file).lower())
     return [one for one in beside if suffix(one) == ".sas7bcat" and stem(one).lower() in names]
