@@ -8,8 +8,8 @@ from markupsafe import Markup
 from hepafed.scoring.assessment import GraphViews, Removal, Shift
 from hepafed.scoring.history import histories, without
 from hepafed.scoring.predictor import Predictor
-from hepafed_server.report.drawing import Canvas, svg
 from hepafed_server.report.graph_drawing import draw_graph
+from hepafed_server.report.rendering import drawn, inline, svg
 from hepafed_shared.analyses.outcome_map import OutcomeMap
 from hepafed_shared.models.graph.network import GraphNetwork
 
@@ -60,7 +60,11 @@ def drawn_graphs(predictor: Predictor, values: pd.DataFrame, name: str) -> list[
     def group(figure: Canvas) -> None:
         draw_graph(figure.subplots(), layout.labels, shared, widest=widest)
 
-    return [svg(draw, (4.4, 3.1), f"{name} {draw.__name__}") for draw in (patient, group)]
+    drawings = []
+    for draw in (patient, group):
+        with drawn(draw, (4.4, 3.1)) as figure:
+            drawings.append(inline(svg(figure), f"{name.encode().hex()}-{draw.__name__}"))
+    return drawings
 
 
 def _removed(network: GraphNetwork, values: pd.DataFrame) -> Iterator[tuple[str, pd.DataFrame]]:

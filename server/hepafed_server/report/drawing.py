@@ -1,72 +1,119 @@
-"""Figures as SVG in which text stays text. Matplotlib is imported only to draw."""
+"""What the figures are drawn with, so that all read alike in colour, in grey and on a phone.
 
-import io
+A page calls a wide figure's `draw` a second time, on a figure of a phone's width.
+
+    def draw(figure):
+        for axes, cohort in zip(panels(figure, ["Internal", "External"]), cohorts):
+            band(axes, cohort.x, cohort.low, cohort.high, 0)
+            axes.plot(cohort.x, cohort.y, label="The model", **series(0))
+            axes.axline((0, 0), slope=1, **GUIDE)
+        legend(figure)
+"""
+
+import math
 import re
 import textwrap
-import warnings
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, TypeAlias
+from collections.abc import Sequence
+from string import ascii_uppercase
+from typing import TYPE_CHECKING, Any
 
-from markupsafe import Markup
-
-from hepafed_server.report.look import COLOURS
+from numpy.typing import ArrayLike
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-Canvas: TypeAlias = "Figure"
-"""Matplotlib's figure, for annotations that must not import it."""
+PHONE_WIDTH = 4.0
+"""In inches. On a screen of 390 pixels, text of 8 points is then 10 pixels high."""
+GUIDE: dict[str, Any] = {"color": "#777777", "linestyle": ":", "linewidth": 0.9, "gid": "guide"}
+"""For a line that shows no data, such as the diagonal of chance."""
 
-_STYLE: dict[Any, Any] = {
-    "text.parse_math": False,
-    "svg.fonttype": "none",
-    # Text is measured in the first, which is the widest, so a reader's substitute also fits.
-    "font.sans-serif": ["DejaVu Sans", "Helvetica", "Arial"],
-    "font.size": 9,
-    "axes.titlesize": 10,
-    "axes.titleweight": "bold",
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-    "axes.edgecolor": "#555555",
-    "axes.prop_cycle": f"cycler(color={list(COLOURS)})",
-    "legend.frameon": False,
-    "legend.fontsize": 8.5,
-    "lines.linewidth": 1.5,
-}
-_NO_METADATA = dict.fromkeys(("Creator", "Date", "Format", "Type"))
-_GROUP_ID = re.compile(r'<g id="[^"]*"')
-_NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
+_DASHES = (
+    (),
+    (4, 1.6),
+    (5, 1.3, 1, 1.3),
+    (1.2, 1.2),
+    (8, 2),
+    (4, 1, 1, 1, 1, 1),
+    (2, 3),
+    (9, 1, 3, 1),
+)
+_MARKERS = "os^DvPX*"
+_LETTERS_AN_INCH = 13
 _UNLABELLED = re.compile(r"(_child\d+|_container\d+|_nolegend_)?")
 
 
-def svg(
-    draw: Callable[["Figure"], None], size: tuple[float, float], name: str, stamp: str = ""
-) -> Markup:
-    """An <svg> element for a page or a file. `name` keeps its ids apart from other figures'."""
-    import matplotlib.style
-    from matplotlib.backends.backend_svg import FigureCanvasSVG
-    from matplotlib.figure import Figure
+def series(index: int) -> dict[str, Any]:
+    """A line's colour and dashes. The first, for the study's own model or arm, is solid."""
+    index %= len(_DASHES)
+    return {"color": f"C{index}", "linestyle": (0, _DASHES[index])}
 
-    text = io.StringIO()
-    style: list[Any] = ["default", _STYLE | {"svg.hashsalt": name}]
-    with matplotlib.style.context(style), warnings.catch_warnings():
-        # The reader's browser draws the text, in fonts of its own.
-        warnings.filterwarnings("ignore", r"(?s)Glyph \d+ .* missing from font")
-        figure = Figure(size, layout="constrained")
-        canvas = FigureCanvasSVG(figure)
-        if stamp:
-            figure.text(0.995, 0, stamp, ha="right", va="bottom", size=6, color="#777777")
-            figure.set_layout_engine("constrained", rect=(0, 0.1 / size[1], 1, 1 - 0.1 / size[1]))
-        draw(figure)
-        # `savefig` would draw it twice.
-        canvas.print_svg(text, metadata=_NO_METADATA)  # type: ignore[no-untyped-call]
-    document = text.getvalue()
-    return Markup(_NOT_XML.sub(" ", _GROUP_ID.sub("<g", document[document.index("<svg") :])))
+
+def points(index: int) -> dict[str, Any]:
+    """The same series as points with no line. Shapes differ, and every second one is hollow."""
+    index %= len(_MARKERS)
+    style = {
+        "color": f"C{index}",
+        "marker": _MARKERS[index],
+        "linestyle": "none",
+        "markersize": 4.5,
+    }
+    return style | {"markerfacecolor": "white" if index % 2 else f"C{index}"}
+
+
+def band(
+    axes: "Axes", x: ArrayLike, low: ArrayLike, high: ArrayLike, index: int, **more: Any
+) -> None:
+    """The interval around a series. `more` is for `fill_between`, such as `step="post"`."""
+    axes.fill_between(x, low, high, color=series(index)["color"], alpha=0.15, linewidth=0, **more)
+
+
+def on_phone(figure: "Figure") -> bool:
+    return figure.get_figwidth() <= PHONE_WIDTH
+
+
+def panels(figure: "Figure", titles: Sequence[str], columns: int = 3) -> list["Axes"]:
+    """Panels lettered A, B and so on, `columns` abreast. A phone gets one under another.
+
+    Each has axes of its own, so label them all.
+    """
+    return [stack[0] for stack in stacked_panels(figure, titles, (1,), columns)]
+
+
+def stacked_panels(
+    figure: "Figure", titles: Sequence[str], heights: Sequence[float], columns: int = 3
+) -> list[list["Axes"]]:
+    """As `panels`, where each is a stack on one x axis: a curve over its numbers at risk."""
+    columns = min(columns, len(titles))
+    rows = math.ceil(len(titles) / columns)
+    if on_phone(figure):
+        figure.set_figheight(figure.get_figheight() / rows * len(titles))
+        rows, columns = len(titles), 1
+    grid = figure.add_gridspec(rows * len(heights), columns, height_ratios=[*heights] * rows)
+    width = int(0.72 * _LETTERS_AN_INCH * figure.get_figwidth() / columns) - 3
+    stacks = []
+    for index, title in enumerate(titles):
+        top, column = index // columns * len(heights), index % columns
+        first = figure.add_subplot(grid[top, column])
+        letter = f"{ascii_uppercase[index % 26] * (1 + index // 26)}  " * (len(titles) > 1)
+        first.set_title(letter + fitted(title, width, 3), loc="left")
+        below = range(top + 1, top + len(heights))
+        stacks.append([first, *(figure.add_subplot(grid[r, column], sharex=first) for r in below)])
+    return stacks
+
+
+def legend(figure: "Figure") -> None:
+    """Above the panels, with each label once, in as many columns as fit. Call it last."""
+    handles, labels = labelled(*figure.axes)
+    room = int(_LETTERS_AN_INCH * figure.get_figwidth())
+    labels = [fitted(label, room - 8) for label in labels]
+    if labels:
+        columns = max(1, room // (8 + max(len(label.encode("gb18030")) for label in labels)))
+        figure.legend(handles, labels, loc="outside upper center", ncols=columns, handlelength=3)
 
 
 def labelled(*panels: "Axes") -> tuple[list[Any], list[str]]:
-    """A legend's handles and labels, once each: `figure.legend(*labelled(*panels))`.
+    """A legend's handles and labels, once each: `axes.legend(*labelled(axes))`.
 
     Matplotlib's own search would drop a name that begins with an underscore.
     """

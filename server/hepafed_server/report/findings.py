@@ -28,9 +28,10 @@ class Table:
 @dataclass(frozen=True)
 class Figure:
     name: str
-    """The stem of its SVG file."""
+    """The stem of its SVG and PDF files."""
     title: str
-    draw: Callable[[Canvas], None]
+    draw: Callable[["matplotlib.figure.Figure"], None]
+    """It is called again for a phone, on a narrow figure. drawing.py has the means."""
     note: str = ""
     size: tuple[float, float] = (9.0, 3.6)
     """In inches."""

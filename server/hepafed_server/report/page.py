@@ -1,29 +1,51 @@
 """Findings as one HTML file that needs no network, with each table and figure also as a file."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
-from decimal import Decimal
+from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
 
-from markupsafe import Markup
-
-from hepafed_server.report.drawing import svg
-from hepafed_server.report.findings import Figure, Finding, Part, Table
+from hepafed_server.report.drawing import PHONE_WIDTH
+from hepafed_server.report.findings import Figure, Finding, Listing, Part, Table
 from hepafed_server.report.look import templates
-from hepafed_shared.data.spreadsheet import csv_text
+from hepafed_server.report.rendering import drawn, inline, svg, write_pdf
+from hepafed_server.report.table_layout import Layout, as_csv, laid_out
 
 _UNBROKEN = re.compile(
     r"(\([-−+\d.,%]+ to [-−+\d.,%]+\)|\(n = [\d,]+\)|[\d,]+ \([\d.]+%\)|[<>] [\d.]+)"
 )
-_NEGATIVE = re.compile(r"[-−]([0-9]+(?:\.[0-9]+)?)")
 _LONG_WORD = re.compile(r"\S{24}")
+_SYNTHETIC = "Synthetic patients"
+_FITS_A_PHONE = 4.4
+"""In inches. A wider figure is drawn again for a phone."""
+_FITS_HALF_A_PAGE = 5.8
+"""In inches, once shrunk. A taller figure is printed at the end, so that it leaves no gap."""
 
 
-class _Placed(NamedTuple):
-    part: Part
-    file: str = ""
-    drawing: Markup | None = None
+@dataclass(frozen=True)
+class _Numbered:
+    label: str
+    """Such as "Table 2"."""
+    title: str
+    note: str
+    file: str
+
+    @property
+    def anchor(self) -> str:
+        return self.label.lower().replace(" ", "-")
+
+
+@dataclass(frozen=True)
+class _Table(_Numbered):
+    layout: Layout
+
+
+@dataclass(frozen=True)
+class _Figure(_Numbered):
+    drawing: str
+    phone: str | None
+    tall: bool
 
 
 def write_page(
@@ -34,8 +56,12 @@ def write_page(
     subtitle: str = "",
     synthetic: bool = False,
 ) -> None:
-    """Writes the page at `path`, and tables/*.csv and figures/*.svg beside it."""
-    files = _Files(path.parent, synthetic)
+    """Writes the page at `path`, and beside it the folders tables/ and figures/.
+
+    Each table is a CSV file, and all are in a Word file named after the page. Each figure is an
+    SVG and a PDF file.
+    """
+    files = _Files(path.parent, _SYNTHETIC * synthetic)
     sections = [(f.title, [files.place(p) for p in f.parts]) for f in findings if f.parts]
     template = templates(__package__).get_template("page.html")
     page = template.render(
@@ -44,6 +70,8 @@ def write_page(
         synthetic=synthetic,
         headlines=[line for f in findings for line in f.headline.split("\n") if line],
         sections=sections,
+        word_file=files.write_word_file(path.stem, title),
+        inline=inline,
         pieces=_UNBROKEN.split,
         has_long_word=_LONG_WORD.search,
     )
@@ -51,37 +79,60 @@ def write_page(
     path.write_text(page, encoding="utf-8")
 
 
-def _value(cell: str) -> str | Decimal:
-    """A negative number as a number, which a spreadsheet need not be kept from running."""
-    return Decimal(f"-{found[1]}") if (found := _NEGATIVE.fullmatch(cell)) else cell
-
-
 class _Files:
-    def __init__(self, folder: Path, synthetic: bool) -> None:
-        self._folder, self._stamp = folder, "Synthetic patients" if synthetic else ""
+    """Numbers the tables and figures in reading order, and writes their files."""
+
+    def __init__(self, folder: Path, stamp: str) -> None:
+        self._folder, self._stamp = folder, stamp
         self._taken: set[str] = set()
+        self._placed = Counter[str]()
+        self._tables: list[_Table] = []
 
-    def place(self, part: Part) -> _Placed:
+    def place(self, part: Part) -> str | Listing | _Table | _Figure:
         if isinstance(part, Table):
-            file, width = self._claim("tables", part.name, "csv"), len(part.columns)
-            rows = [[*map(_value, row), *[""] * (width - len(row))] for row in part.rows]
-            text = csv_text([part.columns, *rows])
-            (self._folder / file).write_text(text, encoding="utf-8", newline="")
-            return _Placed(part, file)
-        if isinstance(part, Figure):
-            file = self._claim("figures", part.name, "svg")
-            drawing = svg(part.draw, part.size, file, self._stamp)
-            (self._folder / file).write_text(drawing, encoding="utf-8")
-            return _Placed(part, file, drawing)
-        return _Placed(part)
+            return self._table(part)
+        return self._figure(part) if isinstance(part, Figure) else part
 
-    def _claim(self, kind: str, name: str, suffix: str) -> str:
-        """A path of its own on any file system, whatever a user called the outcome in `name`."""
-        stem = re.sub(r"\W+", "-", name.casefold()).strip("-")[:60] or kind
-        file, copy = f"{kind}/{stem}.{suffix}", 1
+    def write_word_file(self, stem: str, title: str) -> str | None:
+        from hepafed_server.report.word import write_tables
+
+        if not self._tables:
+            return None
+        file = f"tables/{stem}.docx"
+        tables = [(f"{t.label}. {t.title}", t.layout, self._notes(t.note)) for t in self._tables]
+        write_tables(self._folder / file, title, tables)
+        return file
+
+    def _table(self, table: Table) -> _Table:
+        label, file = self._claim("Table", table.name, "csv")
+        text = as_csv(table, self._notes(table.note))
+        (self._folder / file).write_text(text, encoding="utf-8", newline="")
+        self._tables.append(_Table(label, table.title, table.note, file, laid_out(table)))
+        return self._tables[-1]
+
+    def _figure(self, figure: Figure) -> _Figure:
+        (label, file), phone = self._claim("Figure", figure.name, "svg"), None
+        with drawn(figure.draw, figure.size, self._stamp) as whole:
+            (self._folder / file).write_text(drawing := svg(whole), encoding="utf-8")
+            write_pdf(whole, (self._folder / file).with_suffix(".pdf"))
+        if figure.size[0] > _FITS_A_PHONE:
+            with drawn(figure.draw, (PHONE_WIDTH, figure.size[1]), self._stamp) as narrow:
+                phone = svg(narrow)
+        tall = whole.get_figheight() > _FITS_HALF_A_PAGE
+        return _Figure(label, figure.title, figure.note, file, drawing, phone, tall)
+
+    def _notes(self, note: str) -> list[str]:
+        return [line for line in (*note.split("\n"), self._stamp and f"{self._stamp}.") if line]
+
+    def _claim(self, kind: str, name: str, suffix: str) -> tuple[str, str]:
+        """The next number, and a path of its own on any file system, whatever is in `name`."""
+        folder = f"{kind.lower()}s"
+        stem = re.sub(r"\W+", "-", name.casefold()).strip("-")[:60] or folder
+        file, copy = f"{folder}/{stem}.{suffix}", 1
         while file in self._taken:
             copy += 1
-            file = f"{kind}/{stem}-{copy}.{suffix}"
+            file = f"{folder}/{stem}-{copy}.{suffix}"
         self._taken.add(file)
-        (self._folder / kind).mkdir(parents=True, exist_ok=True)
-        return file
+        self._placed[kind] += 1
+        (self._folder / folder).mkdir(parents=True, exist_ok=True)
+        return f"{kind} {self._placed[kind]}", file
