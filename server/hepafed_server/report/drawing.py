@@ -28,16 +28,7 @@ PHONE_WIDTH = 4.0
 GUIDE: dict[str, Any] = {"color": "#777777", "linestyle": ":", "linewidth": 0.9, "gid": "guide"}
 """For a line that shows no data, such as the diagonal of chance."""
 
-_DASHES = (
-    (),
-    (4, 1.6),
-    (5, 1.3, 1, 1.3),
-    (1.2, 1.2),
-    (8, 2),
-    (4, 1, 1, 1, 1, 1),
-    (2, 3),
-    (9, 1, 3, 1),
-)
+_DASHES = ((), (4, 1.6), (5, 1.3, 1, 1.3), (1.2, 1.2), (8, 2), (4, 1, 1, 1, 1, 1), (2, 3), (9, 4))
 _MARKERS = "os^DvPX*"
 _LETTERS_AN_INCH = 13
 _UNLABELLED = re.compile(r"(_child\d+|_container\d+|_nolegend_)?")

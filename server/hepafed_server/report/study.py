@@ -50,7 +50,7 @@ def _record(proposal: Proposal, exchanges: int) -> Finding:
             Table("software", "Software at the coordinator", ["Name", "Version"], software),
             Listing("The study file, with every default written out", study_file(proposal.study)),
         ],
-        tripod=("6a", "18c", "18f"),
+        tripod=("6a",),
     )
 
 

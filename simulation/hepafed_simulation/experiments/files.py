@@ -46,7 +46,7 @@ class ExperimentFiles:
             (draft / f"{self.name}.csv").write_text(csv_text(aucs), encoding="utf-8", newline="")
 
     def _within(self, folder: Path) -> list[Path]:
-        patterns = [self.page, f"{self.name}.csv"]
+        patterns = [self.page, f"{self.name}.csv", f"tables/{self.name}.docx"]
         patterns += [f"tables/{part}.csv" for part in self.parts]
-        patterns += [f"figures/{part}.svg" for part in self.parts]
+        patterns += [f"figures/{part}.{kind}" for part in self.parts for kind in ("svg", "pdf")]
         return [file for pattern in patterns for file in folder.glob(pattern)]

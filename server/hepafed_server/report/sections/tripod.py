@@ -1,53 +1,72 @@
 """Where a reviewer finds the items of TRIPOD+AI (Collins and others, BMJ 2024;385:e078378)."""
 
+import re
 from collections.abc import Sequence
+from typing import NamedTuple
 
-from hepafed_server.report.findings import Finding, Table
+from hepafed_server.report.findings import Figure, Finding, Part, Table
 
-TOPICS = {
-    "6a": "Setting and number of centres",
-    "6b": "Eligibility",
-    "6c": "Treatments received",
-    "7": "Preprocessing",
-    "8a": "Outcomes and their horizons",
-    "9b": "Predictors",
-    "11": "Missing data",
-    "12a": "How the data were partitioned",
-    "12b": "Scaling and transformation of predictors",
-    "12c": "The model, and how it was built",
-    "12d": "How differences between centres were quantified",
-    "12e": "Measures of performance",
-    "12g": "How predictions were calculated",
-    "14": "Fairness",
-    "15": "The model's output and its threshold",
-    "18c": "Protocol",
-    "18f": "Code",
-    "20a": "Flow of participants",
-    "20b": "Participants' characteristics",
-    "20c": "Evaluation data beside development data",
-    "21": "Participants and events in each analysis",
-    "22": "The full model",
-    "23a": "Performance, with intervals and subgroups",
-    "23b": "Performance across centres",
+
+class Item(NamedTuple):
+    given: str
+    """What a section must hold to claim the item."""
+    rest: str = ""
+    """What else the item asks for, which no study file tells."""
+
+
+ITEMS = {
+    "6a": Item("The number of centres", "The setting, and where the centres are"),
+    "6b": Item("The eligibility criteria that were applied", "How the sites chose their patients"),
+    "6c": Item("The treatments that were compared", "Other treatments, and how they were handled"),
+    "7": Item("Preprocessing", "The sites' own checks of their data"),
+    "8a": Item("Outcomes and their horizons", "How they were assessed, and why they were chosen"),
+    "9b": Item("The predictors", "How and when they were measured"),
+    "11": Item("How missing values were handled"),
+    "12a": Item("How the data were partitioned"),
+    "12b": Item("Scaling and transformation of predictors"),
+    "12c": Item("The model, and how it was built", "Why it was chosen"),
+    "12d": Item("How differences between centres were quantified"),
+    "12e": Item("The measures of performance", "Why they were chosen"),
+    "12g": Item("How predictions were calculated"),
+    "15": Item("The model's output and its threshold", "The clinical reason for the threshold"),
+    "20a": Item("The flow of participants"),
+    "20b": Item("Participants' characteristics", "Key dates"),
+    "20c": Item("Evaluation data beside development data"),
+    "21": Item("Participants and events in each analysis"),
+    "22": Item("Where the full model is", "How others can obtain it"),
+    "23a": Item("Performance, with intervals"),
+    "23b": Item("Performance across centres"),
 }
 """The items that a report can bear on."""
+_RESULTS = ("12d", "20a", "20b", "20c", "21", "23a", "23b")
+"""A section whose figures were all withheld does not supply these."""
+_FIGURE = re.compile(r"[-−]?\d")
 
 
 def checklist(findings: Sequence[Finding]) -> Finding:
-    rows = [
-        [
-            item,
-            topic,
-            "; ".join(f.title for f in findings if item in f.tripod and f.parts)
-            or "Not in this report",
-        ]
-        for item, topic in TOPICS.items()
-    ]
+    rows = []
+    for name, item in ITEMS.items():
+        where = "; ".join(finding.title for finding in findings if _supplies(finding, name))
+        rest = item.rest if where else "All of it, if it applies"
+        rows.append([name, item.given, where or "Not in this report", rest])
     text = (
-        "The report supplies material for these items of the TRIPOD+AI checklist (Collins and "
-        "others, BMJ 2024;385:e078378). The others are for the authors: among them the background, "
-        "the sources and dates of the data, how outcomes and predictors were measured, sample "
-        "size, ethics, funding, registration, patient involvement and the discussion."
+        "The report supplies material for the items below of the TRIPOD+AI checklist (Collins and "
+        "others, BMJ 2024;385:e078378). All other items are for the authors: among them the "
+        "background, the sources and dates of the data, sample size, fairness, ethics, funding, "
+        "the protocol, registration, sharing of data and code, patient involvement and the "
+        "discussion."
     )
-    table = Table("tripod", "Where each item is", ["Item", "Topic", "Section"], rows)
+    columns = ["Item", "Topic", "Section", "Left to the authors"]
+    table = Table("tripod", "Where each item of TRIPOD+AI is", columns, rows)
     return Finding("For the reviewer: TRIPOD+AI", [text, table])
+
+
+def _supplies(finding: Finding, item: str) -> bool:
+    held = filter(_shows_figures, finding.parts) if item in _RESULTS else finding.parts
+    return item in finding.tripod and any(held)
+
+
+def _shows_figures(part: Part) -> bool:
+    if isinstance(part, Table):
+        return any(_FIGURE.match(cell) for row in part.rows for cell in row[max(1, part.keys) :])
+    return isinstance(part, Figure)
