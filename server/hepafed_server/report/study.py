@@ -15,14 +15,17 @@ _LIBRARIES = ("flwr", "torch", "opacus", "numpy", "scipy", "pandas")
 
 
 def write_report(proposal: Proposal, found: list[Finding], exchanges: int, folder: Path) -> None:
-    study, findings = proposal.study, [*found, _record(proposal, exchanges)]
+    study, findings = proposal.study, findings_of(proposal, found, exchanges)
+    subtitle = study.population or ""
     write_page(
-        folder / "report.html",
-        study.name,
-        [*findings, checklist(findings)],
-        subtitle=study.population or "",
-        synthetic=study.synthetic,
+        folder / "report.html", study.name, findings, subtitle=subtitle, synthetic=study.synthetic
     )
+
+
+def findings_of(proposal: Proposal, found: list[Finding], exchanges: int) -> list[Finding]:
+    """All that the report holds."""
+    findings = [*found, _record(proposal, exchanges)]
+    return [*findings, checklist(findings)]
 
 
 def _record(proposal: Proposal, exchanges: int) -> Finding:

@@ -1,0 +1,1 @@
+"""What each published number should be, from the pooled patients. See support/truth."""
