@@ -15,3 +15,11 @@ def real_data():
     if not folder or not Path(folder).is_dir():
         pytest.skip("HEPAFED_DATA does not name the folder of real data sets")
     return Path(folder)
+
+
+@pytest.fixture(scope="session", params=["chromium", "firefox"])
+def browser(request):
+    from tests.support.browser import started
+
+    with started(request.param) as running:
+        yield running

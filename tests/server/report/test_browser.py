@@ -1,66 +1,74 @@
-"""The report in Chromium, on a laptop's screen and printed."""
+"""The report in Chromium and Firefox: on a laptop, on a phone and printed."""
 
 import pytest
 
 from hepafed_server.output import publish
 from hepafed_server.report.findings import Figure, Finding, Table
 from hepafed_server.report.page import write_page
-from hepafed_shared.study.schema import Study
-from hepafed_simulation.cohorts.avb.cohort import draw, preset
-from tests.support.browser import browser, layout_faults
-from tests.support.direct import run_study
-from tests.support.studies import TINY_NETWORK
+from tests.support.browser import LAPTOP, PHONE
+from tests.support.truth.studies import DEMOS, pooled
 
 pytestmark = pytest.mark.slow
 
 
 @pytest.fixture(scope="module")
-def chromium():
-    with browser() as running:
-        yield running
+def demos(tmp_path_factory):
+    folders = {name: tmp_path_factory.mktemp(name) for name in DEMOS}
+    for name, folder in folders.items():
+        publish(pooled(name).completed, folder)
+    return folders
 
 
-def test_names_stay_text_and_nothing_is_fetched(chromium, awkward_report, awkward_names):
-    page, events, address = chromium.new_page(), [], (awkward_report / "report.html").as_uri()
-    page.on("request", lambda request: events.append(request.url))
-    page.on("dialog", lambda dialog: (events.append(dialog.message), dialog.dismiss()))
-    page.on("console", lambda message: events.append(message.text))
-    page.goto(address)
-    assert events == [address]
-    assert page.locator("script, b").count() == 0
-    assert page.title() == "</title><script>alert(2)</script>"
-    text = page.inner_text("main")
+def overlaps_on_a_laptop(browser):
+    return [f for f in browser.layout_faults() if f.startswith("laptop") and "has text" not in f]
+
+
+def test_names_stay_text_and_nothing_is_fetched(browser, awkward_report, awkward_names):
+    browser.open((awkward_report / "report.html").as_uri())
+    assert browser.fetched() == browser.all("script, main b") == []
+    assert browser.driver.title == "</title><script>alert(2)</script>"
+    text = browser.run("return document.querySelector('main').innerText")
     assert [name for name in awkward_names if name not in text] == []
-    assert layout_faults(page) == []
+    assert overlaps_on_a_laptop(browser) == []
 
 
-def test_the_variceal_bleeding_report(chromium, tmp_path):
-    document = preset().model_dump(exclude_unset=True) | {"model": TINY_NETWORK}
-    document["training"] |= {"rounds": 10}
-    study = Study.model_validate(document)
-    completed = run_study(study, draw(seed=1).patients(study))
-    assert completed.results["exchanges"] - 10 + preset().training.rounds <= 150
-    publish(completed, tmp_path)
-    page = chromium.new_page()
-    page.goto((tmp_path / "report.html").as_uri())
-    assert "synthetic" in page.inner_text(".notice")
-    assert "AUC" in page.inner_text(".opening")
-    assert "Not in this report" not in page.inner_text("main")
-    assert page.locator("svg").count() == len(list(tmp_path.glob("figures/*.svg"))) >= 5
-    assert page.locator("table").count() == len(list(tmp_path.glob("tables/*.csv")))
-    assert layout_faults(page) == []
-    assert page.locator("pre").is_visible()  # On paper, the study file is not folded away.
-    assert page.pdf(format="A4").startswith(b"%PDF")
+@pytest.mark.parametrize("name", DEMOS)
+def test_a_demo_s_report_can_be_read_on_any_screen_and_on_paper(browser, demos, name):
+    browser.open((demos[name] / "report.html").as_uri())
+    assert "synthetic" in browser.text(".notice") and "AUC" in browser.text(".opening")
+    figures = len(list(demos[name].glob("figures/*.pdf")))
+    assert len(browser.all("[id^=figure-]:is(figure)")) == figures >= 5
+    assert len(browser.all("table")) == len(list(demos[name].glob("tables/*.csv")))
+    assert overlaps_on_a_laptop(browser) == []
+    *pages, last = browser.printed()
+    assert [number for number, (_, filled) in enumerate(pages, 1) if filled < 0.5] == []
+    assert "[variables]" in " ".join(text for text, _ in (*pages, last))
 
 
-def test_faults_of_layout_are_noticed(chromium, tmp_path):
+def test_the_variceal_bleeding_study_supplies_every_item_in_few_exchanges(demos):
+    assert "Not in this report" not in (demos["avb"] / "report.html").read_text(encoding="utf-8")
+    assert pooled("avb").exchanges <= 150
+
+
+@pytest.mark.parametrize("size", [LAPTOP, PHONE], ids=["laptop", "phone"])
+def test_the_contents_are_at_hand_at_the_end_of_the_page(browser, demos, size):
+    browser.open((demos["avb"] / "report.html").as_uri(), size)
+    browser.run("scrollTo(0, document.body.scrollHeight)")
+    if size == PHONE:
+        browser.find(".to-contents").click()
+    browser.find("nav [href='#table-2']").click()
+    assert browser.in_view("#table-2") and browser.in_view("nav") == (size == LAPTOP)
+
+
+def test_faults_of_layout_are_noticed(browser, tmp_path):
     def crowd(figure):
         for x, text in ((0.5, "first"), (0.5, "second"), (0.99, "third")):
             figure.text(x, 0.5, text)
+        figure.text(0.1, 0.1, "small", size=6)
 
     parts = [Figure("f", "f", crowd), Table("t", "t", ["heading"] * 40, [])]
     write_page(tmp_path / "page.html", "title", [Finding("section", parts)])
-    page = chromium.new_page()
-    page.goto((tmp_path / "page.html").as_uri())
-    faults = " ".join(layout_faults(page))
-    assert all(fault in faults for fault in ('"second" overlaps', '"third" is clipped', "too wide"))
+    browser.open((tmp_path / "page.html").as_uri())
+    faults = " ".join(browser.layout_faults())
+    expected = ('"second" overlaps', '"third" is clipped', "too wide", "has text of 7.")
+    assert [fault for fault in expected if fault not in faults] == []
