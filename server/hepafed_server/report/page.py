@@ -118,7 +118,7 @@ class _Files:
         if figure.size[0] > _FITS_A_PHONE:
             with drawn(figure.draw, (PHONE_WIDTH, figure.size[1]), self._stamp) as narrow:
                 phone = svg(narrow)
-        tall = whole.get_figheight() > _FITS_HALF_A_PAGE
+        tall = bool(whole.get_figheight() > _FITS_HALF_A_PAGE)
         return _Figure(label, figure.title, figure.note, file, drawing, phone, tall)
 
     def _notes(self, note: str) -> list[str]:

@@ -42,7 +42,8 @@ def test_a_demo_s_report_can_be_read_on_any_screen_and_on_paper(browser, demos, 
     assert overlaps_on_a_laptop(browser) == []
     *pages, last = browser.printed()
     assert [number for number, (_, filled) in enumerate(pages, 1) if filled < 0.5] == []
-    assert "[variables]" in " ".join(text for text, _ in (*pages, last))
+    words = " ".join(text for text, _ in (*pages, last))
+    assert "[variables]" in words and words.count("Synthetic patients") == figures
 
 
 def test_the_variceal_bleeding_study_supplies_every_item_in_few_exchanges(demos):
