@@ -8,6 +8,7 @@ from markupsafe import Markup
 from hepafed.scoring.assessment import GraphViews, Removal, Shift
 from hepafed.scoring.history import histories, without
 from hepafed.scoring.predictor import Predictor
+from hepafed_server.report.drawing import Canvas
 from hepafed_server.report.graph_drawing import draw_graph
 from hepafed_server.report.rendering import drawn, inline, svg
 from hepafed_shared.analyses.outcome_map import OutcomeMap

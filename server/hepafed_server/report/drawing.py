@@ -15,7 +15,7 @@ import re
 import textwrap
 from collections.abc import Sequence
 from string import ascii_uppercase
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from numpy.typing import ArrayLike
 
@@ -23,6 +23,8 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
+Canvas: TypeAlias = "Figure"
+"""Matplotlib's figure, for annotations that must not import it."""
 PHONE_WIDTH = 4.0
 """In inches. On a screen of 390 pixels, text of 8 points is then 10 pixels high."""
 GUIDE: dict[str, Any] = {"color": "#777777", "linestyle": ":", "linewidth": 0.9, "gid": "guide"}
@@ -59,11 +61,11 @@ def band(
     axes.fill_between(x, low, high, color=series(index)["color"], alpha=0.15, linewidth=0, **more)
 
 
-def on_phone(figure: "Figure") -> bool:
+def on_phone(figure: Canvas) -> bool:
     return figure.get_figwidth() <= PHONE_WIDTH
 
 
-def panels(figure: "Figure", titles: Sequence[str], columns: int = 3) -> list["Axes"]:
+def panels(figure: Canvas, titles: Sequence[str], columns: int = 3) -> list["Axes"]:
     """Panels lettered A, B and so on, `columns` abreast. A phone gets one under another.
 
     Each has axes of its own, so label them all.
@@ -72,7 +74,7 @@ def panels(figure: "Figure", titles: Sequence[str], columns: int = 3) -> list["A
 
 
 def stacked_panels(
-    figure: "Figure", titles: Sequence[str], heights: Sequence[float], columns: int = 3
+    figure: Canvas, titles: Sequence[str], heights: Sequence[float], columns: int = 3
 ) -> list[list["Axes"]]:
     """As `panels`, where each is a stack on one x axis: a curve over its numbers at risk."""
     columns = min(columns, len(titles))
@@ -93,7 +95,7 @@ def stacked_panels(
     return stacks
 
 
-def legend(figure: "Figure") -> None:
+def legend(figure: Canvas) -> None:
     """Above the panels, with each label once, in as many columns as fit. Call it last."""
     handles, labels = labelled(*figure.axes)
     room = int(_LETTERS_AN_INCH * figure.get_figwidth())

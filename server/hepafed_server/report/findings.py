@@ -30,7 +30,7 @@ class Figure:
     name: str
     """The stem of its SVG and PDF files."""
     title: str
-    draw: Callable[["matplotlib.figure.Figure"], None]
+    draw: Callable[[Canvas], None]
     """It is called again for a phone, on a narrow figure. drawing.py has the means."""
     note: str = ""
     size: tuple[float, float] = (9.0, 3.6)

@@ -6,16 +6,12 @@ import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from markupsafe import Markup
 
+from hepafed_server.report.drawing import Canvas
 from hepafed_server.report.look import COLOURS, xml_text
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-
-Draw = Callable[["Figure"], None]
 
 _STYLE: dict[Any, Any] = {
     "text.parse_math": False,
@@ -44,7 +40,9 @@ _ID = re.compile(r' id="|href="#|url\(#')
 
 
 @contextmanager
-def drawn(draw: Draw, size: tuple[float, float], stamp: str = "") -> Iterator["Figure"]:
+def drawn(
+    draw: Callable[[Canvas], None], size: tuple[float, float], stamp: str = ""
+) -> Iterator[Canvas]:
     """The figure in the pages' style, which holds only within the block."""
     import matplotlib.style
     from matplotlib.figure import Figure
@@ -64,7 +62,7 @@ def drawn(draw: Draw, size: tuple[float, float], stamp: str = "") -> Iterator["F
         yield figure
 
 
-def svg(figure: "Figure") -> str:
+def svg(figure: Canvas) -> str:
     """It also fixes the figure's layout, which is most of the work of any format."""
     from matplotlib.backends.backend_svg import FigureCanvasSVG
 
@@ -76,7 +74,7 @@ def svg(figure: "Figure") -> str:
     return xml_text(_GROUP_ID.sub("<g", document[document.index("<svg") :]))
 
 
-def write_pdf(figure: "Figure", path: Path) -> None:
+def write_pdf(figure: Canvas, path: Path) -> None:
     from matplotlib.backends.backend_pdf import FigureCanvasPdf
 
     metadata = {"CreationDate": None}
