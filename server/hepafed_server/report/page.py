@@ -19,7 +19,7 @@ _LONG_WORD = re.compile(r"\S{24}")
 _SYNTHETIC = "Synthetic patients"
 _FITS_A_PHONE = 4.4
 """In inches. A wider figure is drawn again for a phone."""
-_FITS_HALF_A_PAGE = 5.8
+_FITS_HALF_A_PAGE = 6.6
 """In inches, once shrunk. A taller figure is printed at the end, so that it leaves no gap."""
 
 

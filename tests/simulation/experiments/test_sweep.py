@@ -1,4 +1,5 @@
 import csv
+from itertools import takewhile
 
 import pytest
 
@@ -24,7 +25,8 @@ def test_a_sweep_resumes_plots_both_modes_and_overwrites_nothing(tmp_path, monke
     assert len(runs) == 5 + 1
 
     with (tmp_path / "tables" / "sweep.csv").open(encoding="utf-8-sig") as file:
-        auc = {(row["ε"], row["Noise"]): float(row["AUC"]) for row in csv.DictReader(file)}
+        rows = takewhile(lambda row: row["ε"], csv.DictReader(file))
+        auc = {(row["ε"], row["Noise"]): float(row["AUC"]) for row in rows}
     assert auc["20", "shared"] == pytest.approx(auc["no privacy", "none"], abs=0.03)
     assert auc["0.05", "per-site"] < auc["20", "per-site"]
     plot = (tmp_path / "figures" / "sweep.svg").read_text()
