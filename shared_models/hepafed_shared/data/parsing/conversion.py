@@ -57,14 +57,10 @@ def in_study_unit(
     if not outside.any():
         return values
     examples = [f"{value:.10g}" for value in pd.unique(written[outside])[:4]]
-    message = f"{quoted(examples)}: "
-    message += "" if factor == 1 else f"once multiplied by {factor:.4g}, "
-    message += (
-        f"outside the range {ends[0]:g} to {ends[1]:g}"
-        if ends[1] < np.inf
-        else f"below {ends[0]:g}"
-    )
-    message += f" {quantity.unit}." if quantity.unit else "."
+    low, high = (f"{end:g}" if factor == 1 else f"{float(f'{end / factor:.4g}'):g}" for end in ends)
+    limits = f"outside the range {low} to {high}" if ends[1] < np.inf else f"below {low}"
+    unit = quantity.unit if factor == 1 else "days" if mapped.between else mapped.unit
+    message = f"{quoted(examples)}: {limits}{f' {unit}' if unit else ''}."
     if other := _fitting_unit(quantity, written, outside, ends):
         message += (
             f' The column looks like {other}: if so, set its unit = "{other}" in {column.where}.'

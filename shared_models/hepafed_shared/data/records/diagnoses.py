@@ -73,9 +73,10 @@ class Diagnoses:
         """The rows that are on any of the lists."""
         return np.asarray(np.any([self.matches[codes] for codes in lists], axis=0)[self.pairs])
 
-    def require_dates(self) -> None:
+    def require_dates(self, lists: list[Codes]) -> None:
         message = 'the date is missing. Fill it in, or set undated = "skip" in the study\'s '
-        self.times.require(self.rows(*self.matches), message + "[records].")
+        if lists:
+            self.times.require(self.rows(*lists), message + "[records].")
 
     def onset(self, outcome: Codes, days: Floats) -> Floats:
         """An undated record may be from before the index date, and is taken to be."""

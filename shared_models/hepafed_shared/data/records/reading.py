@@ -35,7 +35,8 @@ def patients_table(study: Study, site: Site, expected: list[str]) -> Reader:
 def read_records(
     study: Study, site: Site, patients: Reader, ids: pd.Index, *, outcomes: bool
 ) -> Parsed:
-    """Without `outcomes`, nothing after the index date is needed."""
+    """Without `outcomes`, nothing after the index date is needed. An outcome's time is then that of
+    its first record if the patient has had it already, and else missing."""
     records, parsed = study.records, Parsed()
     assert records is not None and study.data.patient_id is not None
     if site.path is None:
@@ -48,21 +49,26 @@ def read_records(
     found = {
         name: outcome
         for name, outcome in study.outcomes.items()
-        if outcomes and isinstance(outcome, RecordOutcome)
+        if isinstance(outcome, RecordOutcome)
     }
-    lists: list[Codes] = [*records.conditions.values(), *(o for o in found.values() if o.listed)]
-    lists += [o.competing for o in found.values() if isinstance(o.competing, Codes)]
-    lists += [records.index] if records.index else []
+    inputs: list[Codes] = [*records.conditions.values(), *filter(None, [records.index])]
+    lists = inputs + [outcome for outcome in found.values() if outcome.listed]
+    lists += [o.competing for o in found.values() if outcomes and isinstance(o.competing, Codes)]
     diagnoses = Diagnoses.read(site, names, ids, lists, vocabulary) if lists else None
     index = _index(records, patients, diagnoses)
     if diagnoses:
         if records.undated == "refuse":
-            diagnoses.require_dates()
+            diagnoses.require_dates(lists if outcomes else inputs)
         days = index.since(diagnoses.times, diagnoses.owners)
         parsed.values.update(diagnoses.conditions(records, days))
     if records.drugs:
         parsed.values.update(read_prescriptions(site, names, records, ids, index, vocabulary))
-    if not found:
+    if not (outcomes and found):
+        for name, outcome in found.items():
+            if diagnoses and outcome.listed:
+                first = diagnoses.onset(outcome, days)
+                first = np.where(first <= 0, first, np.nan)
+                parsed.times[name] = _in_study_unit(study, first, outcome.horizon)
         return parsed
 
     observed = (

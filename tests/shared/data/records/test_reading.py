@@ -96,6 +96,13 @@ def test_the_last_whole_day_reaches_a_horizon_in_years(tmp_path):
     assert FollowUp.of(loaded, "ascites").censored_before(3).tolist() == [False, True]
 
 
+def test_a_patient_who_is_only_scored_shows_the_outcomes_that_they_have_had(tmp_path):
+    times = site(
+        tmp_path, outcomes=False, diagnoses=DIAGNOSES + "p1,0,R18\np1,5,K76.7\n"
+    ).times.loc[0]
+    assert times.dropna().to_dict() == {"ascites": 0}
+
+
 def test_a_condition_lasts_from_its_first_record(tmp_path):
     rows = "p1,2009-01-01,I10\np1,2006-01-01,401.9\np1,2010-01-01,E11.9\np1,2010-01-02,N18\n"
     loaded = site(tmp_path, diagnoses=DIAGNOSES + rows + "p1,1970-01-01,K25.9\nother,,N18\n")
