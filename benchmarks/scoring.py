@@ -55,7 +55,7 @@ def seconds_to_explain(bundle: Bundle, site: Path) -> list[float]:
     assessor, intake, seconds = Assessor(Predictor(bundle)), read_intake(bundle, site), []
     for row in intake.rows[:EXPLAINED]:
         start = time.perf_counter()
-        explanation_page(assessor, intake.chosen([], [row]))
+        explanation_page(assessor, intake.take(intake.rows == row))
         seconds.append(time.perf_counter() - start)
     return seconds
 

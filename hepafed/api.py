@@ -55,12 +55,12 @@ class Model:
 
     def read(self, data: Data, *, mapping: AnyPath | None = None) -> pd.DataFrame:
         """The checked variables, a row a patient. For dated records, it is a classifier's X."""
-        return as_written(self._predictor.study, self._read(data, mapping))
+        return as_written(self._read(data, mapping))
 
     def predict(self, data: Data, *, mapping: AnyPath | None = None) -> pd.DataFrame:
         """The table that `hepafed predict` writes, under a DataFrame's own index."""
         intake = self._read(data, mapping)
-        predictions = self._predictor.predict(intake.values)
+        predictions = self._predictor.predict(intake.values, intake.units)
         if message := unscored_message(intake, predictions):
             warnings.warn(message, UnscoredWarning, stacklevel=2)
         table = risk_table(self._predictor, intake, predictions)

@@ -40,7 +40,7 @@ def predict(
     """Write each patient's calibrated risks, risk groups and imputed inputs."""
     from hepafed.scoring.intake import read_intake
     from hepafed.scoring.predictor import Predictor
-    from hepafed.scoring.risk_table import as_csv, risk_table, unscored_message
+    from hepafed.scoring.risk_table import as_csv, remarks, risk_table, unscored_message
     from hepafed_shared.data.loading import data_files
     from hepafed_shared.models.bundle import load_bundle
     from hepafed_shared.models.card import SYNTHETIC
@@ -48,7 +48,7 @@ def predict(
     files.claim([out], overwrite=overwrite, inputs=data_files(data, mapping), suffixes=(".csv",))
     predictor = Predictor(load_bundle(model), kind)
     intake = read_intake(predictor.bundle, data, mapping=mapping, id_column=id_column)
-    predictions = predictor.predict(intake.values)
+    predictions = predictor.predict(intake.values, intake.units)
     unscored = unscored_message(intake, predictions)
     if len(predictions.refusals) == len(intake):
         raise HepafedError(f"{data}: {unscored}")
@@ -60,8 +60,8 @@ def predict(
     typer.echo(f"Scored {scored:,} of {len(intake):,} patients: {out}")
     if predictor.study.synthetic:
         typer.echo(SYNTHETIC)
-    if outside := len(predictions.cautions):
-        typer.echo(f"{outside:,} of them are outside the study's population: see the note column.")
+    for remark in remarks(predictions):
+        typer.echo(f"{remark}: see the note column.")
     if unscored:
         typer.echo(f"Warning: {unscored} The note column gives each reason.", err=True)
 
@@ -90,11 +90,19 @@ def explain(
     inputs = [file for path in (data, background) if path for file in data_files(path, mapping)]
     files.claim([out], overwrite=overwrite, inputs=inputs, suffixes=(".html", ".htm"))
     assessor = _assessor(model, kind, background, mapping)
-    everyone = read_intake(assessor.predictor.bundle, data, mapping=mapping, id_column=id_column)
-    intake = everyone.chosen(patient or [], row or [])
+    intake = read_intake(
+        assessor.predictor.bundle,
+        data,
+        mapping=mapping,
+        id_column=id_column,
+        only_ids=patient or [],
+        only_rows=row or [],
+    )
     files.write(out, explanation_page(assessor, intake).encode())
     typer.echo(f"Wrote {out}")
-    if unscored := unscored_message(intake, assessor.predictor.predict(intake.values)):
+    if unscored := unscored_message(
+        intake, assessor.predictor.predict(intake.values, intake.units)
+    ):
         typer.echo(f"Warning: {unscored}", err=True)
 
 

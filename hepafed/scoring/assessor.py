@@ -5,21 +5,19 @@ from itertools import compress
 import numpy as np
 import pandas as pd
 
-from hepafed.scoring.assessment import Assessment, ClinicalValue, Reason, Reasons, Risk
+from hepafed.scoring.asked import prior_outcomes
+from hepafed.scoring.assessment import Assessment, Reason, Reasons, Risk
 from hepafed.scoring.attribution import attribute
 from hepafed.scoring.background import own_background, pooled_background
-from hepafed.scoring.factors import described, factors_of, value_text
+from hepafed.scoring.clinical_values import clinical_values
+from hepafed.scoring.factors import Factor, described, factors_of, value_text
 from hepafed.scoring.graph_views import graph_views
-from hepafed.scoring.history import with_usual_doses
-from hepafed.scoring.predictor import Predictor
-from hepafed_shared.errors import HepafedError
-from hepafed_shared.models.card import notices, shown
-from hepafed_shared.study.clinical.catalogue import score_variables, scores_of
-from hepafed_shared.study.clinical.scores import with_scores
-
-
-class NotScored(HepafedError):
-    """The patient's values are valid, but they do not support a risk."""
+from hepafed.scoring.history import as_in_training, histories
+from hepafed.scoring.predictor import NOT_AT_RISK, Predictions, Predictor
+from hepafed.scoring.typed_patient import NotScored, Patient
+from hepafed.scoring.units import Units
+from hepafed_shared.arrays import Floats
+from hepafed_shared.models.card import notices
 
 
 class Assessor:
@@ -35,58 +33,77 @@ class Assessor:
         means = predictor.log_odds(self.background.values).mean(axis=0)
         self.base = dict(zip(predictor.outcomes, means.tolist(), strict=True))
 
-    def assess(self, values: pd.DataFrame, *, explain: bool = True) -> Assessment:
-        """`values` has one row."""
-        predictor, patient = self.predictor, with_usual_doses(self.study, values).iloc[0]
-        predictions = predictor.predict(values)
-        if predictions.refusals:
-            raise NotScored(f"No risk is given: {predictions.refusals[0]}.")
-        imputed = list(compress(predictor.inputs, predictions.imputed[0]))
-        reasons = self._reasons(patient, set(imputed)) if explain else {}
+    def assess(self, patient: Patient, *, explain: bool = True) -> Assessment:
+        predictor, units = self.predictor, patient.units
+        found = predictor.predict(patient.values, units)
+        if found.faults:
+            problems = {
+                name: f"{own.advice or own.text}." for own in found.faults[0] for name in own.fields
+            }
+            raise NotScored(found.refusals[0], problems)
+        values = as_in_training(self.study, patient.values)
+        row, imputed = values.iloc[0], list(compress(predictor.inputs, found.imputed[0]))
+        reasons = self._reasons(row, units, set(imputed)) if explain else {}
+        limits = predictor.intervals(values)
+        queries = (*patient.doubts, *found.queries.get(0, ()))
         return Assessment(
             outcomes={
-                name: Risk(
-                    label=self.study.label(name),
-                    horizon=predictor.card.outcomes[position].horizon,
-                    risk=predictions.risks[0, position],
-                    group="high" if predictions.high[0, position] else "low",
-                    threshold=predictor.thresholds[position],
-                    reasons=reasons.get(name),
-                )
+                name: self._risk(found, limits, position, reasons.get(name))
                 for position, name in enumerate(predictor.outcomes)
             },
-            imputed={name: value_text(predictor, name, patient[name]) for name in imputed},
-            scores=self._scores(values),
-            caution=predictions.cautions.get(0),
-            notices=notices(self.study),
-            graph=graph_views(predictor, values) if explain else None,
+            inputs=self._inputs(row, units),
+            imputed={name: value_text(predictor, units, name, row[name]) for name in imputed},
+            scores=clinical_values(predictor.asked, values),
+            caution=found.cautions.get(0),
+            queries=queries,
+            notices=(*notices(self.study), *(f"Check: {own.text}." for own in queries)),
+            checksum=predictor.checksum,
+            graph=graph_views(predictor, values, found.prior[0]) if explain else None,
         )
 
-    def _reasons(self, patient: pd.Series, imputed: set[str]) -> dict[str, Reasons]:
+    def _risk(
+        self, found: Predictions, limits: Floats | None, position: int, reasons: Reasons | None
+    ) -> Risk:
+        predictor, risk = self.predictor, found.risks[0, position]
+        outcome = predictor.card.outcomes[position]
+        known = Risk(label=outcome.label, horizon=outcome.horizon, threshold=outcome.high_risk_from)
+        if np.isnan(risk):
+            return known.model_copy(update={"note": NOT_AT_RISK})
+        observed = predictor.observed(outcome.name, found.risks[:, position])[0]
+        return known.model_copy(
+            update={
+                "risk": float(risk),
+                "group": "high" if found.high[0, position] else "low",
+                "interval": None if limits is None else tuple(limits[:, 0, position].tolist()),
+                "observed": None if np.isnan(observed) else round(float(observed), 3),
+                "reasons": reasons,
+            }
+        )
+
+    def _inputs(self, patient: pd.Series, units: Units) -> dict[str, str]:
+        """All that was given, and of a history only what the patient has."""
+        asked, prior = self.predictor.asked, prior_outcomes(self.study).values()
+        factors = [Factor(n, "", (n,)) for n in asked.variables if not np.isnan(patient[n])]
+        had = [name for name in histories(asked) if patient[name] == 1]
+        factors += [Factor(n, "", tuple(histories(asked)[n])) for n in had if n not in prior]
+        texts = {own.name: described(self.predictor, units, own, patient) for own in factors}
+        return texts | {name: "has had it" for name in had if name in prior}
+
+    def _reasons(self, patient: pd.Series, units: Units, imputed: set[str]) -> dict[str, Reasons]:
         found = attribute(self.predictor, self.factors, patient, self.background.values)
+        texts = [described(self.predictor, units, factor, patient) for factor in self.factors]
         reasons = {}
         for (outcome, base), row in zip(self.base.items(), found, strict=True):
             factors = [
                 Reason(
                     name=factor.name,
                     label=factor.label,
-                    value=described(self.predictor, factor, patient),
+                    value=text,
                     imputed=not imputed.isdisjoint(factor.columns),
                     shap=shap,
                 )
-                for factor, shap in zip(self.factors, row, strict=True)
+                for factor, text, shap in zip(self.factors, texts, row, strict=True)
             ]
             factors.sort(key=lambda reason: -abs(reason.shap))
             reasons[outcome] = Reasons(base=base, factors=tuple(factors))
         return reasons
-
-    def _scores(self, values: pd.DataFrame) -> dict[str, ClinicalValue]:
-        patient, variables = with_scores(self.study, values).iloc[0], score_variables(self.study)
-        scores = {}
-        for name, score in scores_of(self.study).items():
-            value = None if np.isnan(patient[name]) else round(patient[name], 2)
-            text = "needs a missing value" if value is None else shown(variables[name], value)
-            if value is not None and (grade := f"{name}_class") in variables:
-                text += f", class {shown(variables[grade], patient[grade])}"
-            scores[name] = ClinicalValue(label=score.title, value=value, text=text)
-        return scores

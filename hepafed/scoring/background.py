@@ -7,7 +7,7 @@ import pandas as pd
 from scipy.special import ndtri
 
 from hepafed.scoring.factors import factors_of
-from hepafed.scoring.history import histories
+from hepafed.scoring.history import as_in_training, histories
 from hepafed.scoring.predictor import Predictor
 from hepafed_shared.arrays import Bools, Floats
 from hepafed_shared.errors import HepafedError
@@ -50,7 +50,8 @@ def pooled_background(predictor: Predictor) -> Background:
 
 def own_background(predictor: Predictor, values: pd.DataFrame) -> Background:
     """A sample of a site's own patients, from those who can be scored."""
-    usable = values.reset_index(drop=True).drop(index=list(predictor.too_sparse(values)))
+    values = as_in_training(predictor.study, values)[list(predictor.study.columns)]
+    usable = values.reset_index(drop=True).drop(index=list(dict(predictor.too_sparse(values))))
     if usable.empty:
         raise HepafedError("Every patient of the background has too many inputs missing.")
     ordered = usable.sort_values(list(usable.columns))  # So the file's order changes nothing.

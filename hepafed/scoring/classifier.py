@@ -42,7 +42,10 @@ class OutcomeClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         if not isinstance(frame, pd.DataFrame):
             raise HepafedError("Pass a DataFrame: the model finds its inputs by their names.")
         intake = read_intake(self.predictor.bundle, frame)
-        predictions = self.predictor.predict(intake.values)
-        if message := unscored_message(intake, predictions):
+        predictions = self.predictor.predict(intake.values, intake.units)
+        message = unscored_message(intake, predictions)
+        if (prior := predictions.prior[:, self.predictor.outcomes.index(self.outcome)]).any():
+            message = f"{intake.name(int(prior.argmax()))} has already had {self.outcome!r}."
+        if message:
             raise HepafedError(f"{message} A metric needs a risk for all, so leave such rows out.")
         return predictions

@@ -8,6 +8,7 @@ import pandas as pd
 
 from hepafed.scoring.assessor import Assessor
 from hepafed.scoring.attribution import attribute
+from hepafed.scoring.history import as_in_training
 from hepafed.scoring.intake import Intake
 from hepafed.scoring.page import explanation_page
 
@@ -32,10 +33,11 @@ class Explanation:
         """For each outcome, a row a patient and a column a variable. NaN where there is no risk."""
         predictor, factors = self._assessor.predictor, self._assessor.factors
         values, background = self._intake.values, self._assessor.background.values
-        refusals = predictor.predict(values).refusals
+        predictions, values = predictor.predict(values), as_in_training(predictor.study, values)
         found = np.full((len(predictor.outcomes), len(values), len(factors)), np.nan)
-        for row in set(range(len(values))) - refusals.keys():
+        for row in set(range(len(values))) - predictions.faults.keys():
             found[:, row] = attribute(predictor, factors, values.iloc[row], background)
+        found[predictions.prior.T] = np.nan
         names = [factor.name for factor in factors]
         return {
             outcome: pd.DataFrame(table, self._index, names)

@@ -1,36 +1,40 @@
 """The graph model's other three explanations (Abolhasani et al., figures 4, 6 and 7)."""
 
 from collections.abc import Iterator
+from itertools import compress
 
 import pandas as pd
 from markupsafe import Markup
+from scipy.special import expit
 
 from hepafed.scoring.assessment import GraphViews, Removal, Shift
-from hepafed.scoring.history import histories, without
+from hepafed.scoring.history import as_in_training, histories, without
 from hepafed.scoring.predictor import Predictor
-from hepafed_server.report.drawing import Canvas
+from hepafed_server.report.drawing import PHONE_WIDTH, Canvas
 from hepafed_server.report.graph_drawing import draw_graph
 from hepafed_server.report.rendering import drawn, inline, svg
 from hepafed_shared.analyses.outcome_map import OutcomeMap
+from hepafed_shared.arrays import Bools
 from hepafed_shared.models.graph.network import GraphNetwork
 
 
-def graph_views(predictor: Predictor, values: pd.DataFrame) -> GraphViews | None:
-    """`values` has one row. None for any other network."""
+def graph_views(predictor: Predictor, values: pd.DataFrame, prior: Bools) -> GraphViews | None:
+    """`values` has one row, and `prior` marks the outcomes that it has had."""
     network = predictor.function
     if not isinstance(network, GraphNetwork):
         return None
     removed = dict(_removed(network, values))
-    own, *others = predictor.predict(pd.concat([values, *removed.values()])).risks
+    own, *others = expit(predictor.log_odds(pd.concat([values, *removed.values()])))
+    at_risk = list(compress(predictor.outcomes, ~prior))
     removals = [
         Removal(
             name=name,
             label=predictor.study.label(name),
-            changes=dict(zip(predictor.outcomes, risks - own, strict=True)),
+            changes=dict(zip(at_risk, (risks - own)[~prior], strict=True)),
         )
         for name, risks in zip(removed, others, strict=True)
     ]
-    removals.sort(key=lambda removal: -max(map(abs, removal.changes.values())))
+    removals.sort(key=lambda removal: -max(map(abs, removal.changes.values()), default=0))
     outcome_map, group = OutcomeMap.of(predictor.bundle.results), network.layout.group_of(values)[0]
     by_outcome = dict(zip(predictor.outcomes, own, strict=True))
     shifts = {} if isinstance(outcome_map, str) else outcome_map.shifts(by_outcome)
@@ -41,6 +45,7 @@ def graph_views(predictor: Predictor, values: pd.DataFrame) -> GraphViews | None
         outcome_map=tuple(
             Shift(source=source, destination=destination, change=change)
             for (source, destination), change in shifts.items()
+            if source in at_risk and destination in at_risk
         ),
         no_outcome_map=outcome_map if isinstance(outcome_map, str) else None,
     )
@@ -51,6 +56,7 @@ def drawn_graphs(predictor: Predictor, values: pd.DataFrame, name: str) -> list[
     network = predictor.function
     if not isinstance(network, GraphNetwork) or not network.graphs:
         return []
+    values = as_in_training(predictor.study, values)
     layout, own = network.layout, network.patient_edges(values)[0]
     shared = network.graphs.edges[layout.group_of(values)[0]]
     widest = float(max(own.max(), shared.max()))
@@ -63,7 +69,7 @@ def drawn_graphs(predictor: Predictor, values: pd.DataFrame, name: str) -> list[
 
     drawings = []
     for draw in (patient, group):
-        with drawn(draw, (4.4, 3.1)) as figure:
+        with drawn(draw, (PHONE_WIDTH, 0.2 + 0.24 * len(layout.labels))) as figure:
             drawings.append(inline(svg(figure), f"{name.encode().hex()}-{draw.__name__}"))
     return drawings
 

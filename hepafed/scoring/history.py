@@ -4,16 +4,18 @@ Each has a presence and its details (years since the first record, days taken an
 zero when it is absent.
 """
 
+from collections.abc import Collection
+
 import numpy as np
 import pandas as pd
 
+from hepafed.scoring.asked import prior_outcomes
 from hepafed_shared.data.parsing.reader import Reader
-from hepafed_shared.study.codes import Codes
+from hepafed_shared.study.codes import SYSTEMS, Codes
 from hepafed_shared.study.columns import Number
-from hepafed_shared.study.records import YEAR, Records
+from hepafed_shared.study.records import Records
+from hepafed_shared.study.relations import Relation
 from hepafed_shared.study.schema import Study
-
-_LIFETIME = {"years": 120.0, "days": 120 * YEAR}
 
 
 def histories(study: Study) -> dict[str, list[str]]:
@@ -28,62 +30,72 @@ def is_union(study: Study, name: str) -> bool:
     return condition is not None and not condition.listed
 
 
-def overlaps(study: Study) -> dict[str, list[str]]:
-    """For each condition, those with longer lists that some of its codes also count as.
+def relations_of(study: Study) -> dict[str, Relation]:
+    """By condition. An outcome's stands under the condition of having had it."""
+    prior = prior_outcomes(study)
+    return {prior.get(name, name): relation for name, relation in study.relations.items()}
 
-    Records set both, as chronic hepatitis C is also mild liver disease, so a form must say so.
-    """
-    conditions = study.records.conditions if study.records else {}
+
+def overlaps(study: Study) -> dict[tuple[str, str], list[str]]:
+    """The codes of a condition that count as one with a longer list too, unless the study's
+    [relations] says what that diagnosis implies."""
+    conditions, settled = (study.records or Records()).conditions, relations_of(study)
     sizes = {name: sum(map(len, codes.spans.values())) for name, codes in conditions.items()}
     return {
-        name: [
-            other
-            for other, theirs in conditions.items()
-            if sizes[other] >= sizes[name] and other != name and _share_a_code(codes, theirs)
-        ]
-        for name, codes in conditions.items()
+        (name, other): shared
+        for name in conditions
+        for other in conditions
+        if name not in settled and other not in (name, *prior_outcomes(study).values())
+        if sizes[other] >= sizes[name] and (shared := _shared(conditions[name], conditions[other]))
     }
 
 
-def typed_as(study: Study, name: str) -> Number:
-    """A detail as it may be given. A duration past the study's history is cut, not refused."""
-    detail = study.columns[name]
-    assert isinstance(detail, Number)
-    return detail.model_copy(
-        update={"range": (0.0, _LIFETIME.get(detail.unit or "", detail.range[1]))}
-    )
-
-
 def read_history(
-    study: Study, reader: Reader, values: pd.DataFrame, unstated: float = np.nan
+    study: Study,
+    reader: Reader,
+    values: pd.DataFrame,
+    unstated: float = np.nan,
+    optional: Collection[str] = (),
 ) -> pd.DataFrame:
     """`values`, with the history from columns of the patients' own table.
 
-    A detail is enough to show a presence. With neither, the presence is `unstated`.
+    A detail is enough to show a presence. With neither, the presence is what another diagnosis
+    implies, or else `unstated`. The columns of the `optional` conditions may be left out.
     """
-    found = {}
+    found, said, nothing = {}, {}, np.full(len(reader), np.nan)
     for name, (_, *details) in histories(study).items():
-        stated = reader.levels(name, ("no", "yes"))
+        there = [own for own in (name, *details) if name not in optional or reader.has(own)]
+        stated = said[name] = reader.levels(name, ("no", "yes")) if name in there else nothing
         for detail in details:
-            given, variable = typed_as(study, detail), study.columns[detail]
-            assert isinstance(variable, Number)
-            numbers = reader.numbers(detail, unit=given.unit, range=given.range)
-            found[detail] = np.minimum(numbers, variable.range[1])
+            variable, numbers = study.columns[detail], nothing
+            if detail in there and isinstance(variable, Number):
+                numbers = reader.numbers(detail, unit=variable.unit, range=variable.range)
             reader.report(detail, (stated == 0) & (numbers > 0), f"it is given, but {name} is no.")
+            found[detail] = numbers
         detailed = np.any([~np.isnan(found[detail]) for detail in details], axis=0)
         found[name] = np.select([~np.isnan(stated), detailed], [stated, 1.0], unstated)
         found |= {detail: np.where(found[name], found[detail], 0.0) for detail in details}
+    for name, relation in relations_of(study).items():
+        for other in relation.implies:
+            follows = (found[name] == 1) & np.isnan(said[other])
+            for own, implied in zip(histories(study)[name], histories(study)[other], strict=True):
+                longer = np.fmax(found[implied], found[own])
+                found[implied] = np.where(follows, longer, found[implied])
     whole = pd.DataFrame({**values, **found}, index=values.index)
     return _with_includes(study, whole[list(study.columns)])
 
 
-def with_usual_doses(study: Study, values: pd.DataFrame) -> pd.DataFrame:
-    """A drug that is taken in an unknown dose gets its usual one, as in dated records."""
+def as_in_training(study: Study, values: pd.DataFrame) -> pd.DataFrame:
+    """Durations are cut to the study's history, and an unknown dose is the drug's usual one."""
+    changed = {}
+    for name, variable in study.records.variables().items() if study.records else ():
+        if isinstance(variable, Number) and (values[name].to_numpy() > variable.range[1]).any():
+            changed[name] = np.minimum(values[name].to_numpy(), variable.range[1])
     for name, drug in study.records.drugs.items() if study.records else ():
         dose = f"{name}_dose"
         if drug.usual_dose and (unknown := values[dose].isna() & (values[name] == 1)).any():
-            values = values.assign(**{dose: np.where(unknown, drug.usual_dose, values[dose])})
-    return values
+            changed[dose] = np.where(unknown, drug.usual_dose, values[dose])
+    return values.assign(**changed) if changed else values
 
 
 def without(study: Study, values: pd.DataFrame, name: str) -> pd.DataFrame:
@@ -109,10 +121,13 @@ def _with_includes(study: Study, values: pd.DataFrame) -> pd.DataFrame:
     return values
 
 
-def _share_a_code(one: Codes, other: Codes) -> bool:
-    return bool(one.names & other.names) or any(
-        first[: len(end)] <= end[: len(first)] and start[: len(last)] <= last[: len(start)]
-        for system, spans in one.spans.items()
-        for first, last in spans
-        for start, end in other.spans[system]
-    )
+def _shared(one: Codes, other: Codes) -> list[str]:
+    """Of two entries that overlap, the narrower. ICD-10 comes first."""
+    found = [
+        mine if len(first) > len(start) or (len(first) == len(start) and first == last) else theirs
+        for system in reversed(SYSTEMS)
+        for mine, (first, last) in zip(getattr(one, system), one.spans[system], strict=True)
+        for theirs, (start, end) in zip(getattr(other, system), other.spans[system], strict=True)
+        if first[: len(end)] <= end[: len(first)] and start[: len(last)] <= last[: len(start)]
+    ]
+    return list(dict.fromkeys([*found, *sorted(one.names & other.names)]))

@@ -1,27 +1,30 @@
 """Which patients the study would not have admitted, so that their risks are extrapolated."""
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
 
+from hepafed.scoring.asked import amended
+from hepafed.scoring.units import Units, inwards
 from hepafed_shared.study.clinical.eligibility import ELIGIBLE, first_failed, in_words
-from hepafed_shared.study.schema import Study
 
 
-def amended(study: Study, **sections: Any) -> Study:
-    """Unlike `model_copy`, this leaves behind what the study has cached."""
-    kept = {name: getattr(study, name) for name in Study.model_fields}
-    return Study.model_construct(**kept | sections)
-
-
-def cautions(study: Study, values: pd.DataFrame) -> dict[int, str]:
+def cautions(units: Units, values: pd.DataFrame) -> dict[int, str]:
     """By position. A criterion that cannot be checked for a missing value raises none."""
-    criteria = {
-        name: criterion.model_copy(update={"missing": "include"})
-        for name, criterion in study.eligibility.items()
+    study, failed = units.study, dict[int, list[str]]()
+    for name, strict in study.eligibility.items():
+        criterion = strict.model_copy(update={"missing": "include"})
+        lenient = worded = amended(study, eligibility={name: criterion})
+        if name in units.chosen and name in study.variables and criterion.range:
+            ends = inwards(criterion.range, units.per_model_unit(name) or 1)
+            worded = amended(
+                study,
+                variables=study.variables | {name: units.variable(name)},
+                eligibility={name: criterion.model_copy(update={"range": ends})},
+            )
+        text = in_words(worded, name)
+        for row in np.flatnonzero(first_failed(lenient, values) != ELIGIBLE).tolist():
+            failed.setdefault(row, []).append(text)
+    return {
+        row: f"outside the study's population ({'; '.join(texts)})"
+        for row, texts in sorted(failed.items())
     }
-    lenient = amended(study, eligibility=criteria)
-    texts = [f"outside the study's population ({in_words(lenient, name)})" for name in criteria]
-    failed = first_failed(lenient, values)
-    return {int(row): texts[failed[row]] for row in np.flatnonzero(failed != ELIGIBLE)}

@@ -1,15 +1,20 @@
 """Calibrated risks from a bundle, by the preprocessing and the risk function that training ran."""
 
-from collections.abc import Sized
+from collections.abc import Iterator, Sized
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import compress
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit
+from scipy.special import expit, ndtri
 
-from hepafed.scoring.history import histories, with_usual_doses
+from hepafed.scoring.asked import asked_of, prior_outcomes
+from hepafed.scoring.assessment import Doubt
+from hepafed.scoring.doubts import by_row, contradictions, implausible
+from hepafed.scoring.history import as_in_training, histories
 from hepafed.scoring.population import cautions
+from hepafed.scoring.units import Units
 from hepafed_shared.arrays import Bools, Floats
 from hepafed_shared.errors import HepafedError
 from hepafed_shared.models.bundle import Bundle
@@ -17,26 +22,36 @@ from hepafed_shared.models.card import ModelCard, model_card
 from hepafed_shared.models.kind import risk_function
 from hepafed_shared.study.declarations import suggestion
 
+NOT_AT_RISK = "The patient has already had it, and the model predicts only a first occurrence."
+
 
 @dataclass(frozen=True)
 class Predictions:
-    """A row for each patient, and a column for each outcome or input."""
+    """A row for each patient, and a column for each outcome or input. Keys are positions."""
 
     risks: Floats
-    """NaN for a patient who was not scored."""
+    """NaN for a patient who was not scored, and for an outcome that is `prior`."""
     high: Bools
+    prior: Bools
+    """Whether the patient has already had the outcome."""
     imputed: Bools
-    refusals: dict[int, str]
-    """Why a patient was not scored, by position."""
+    faults: dict[int, list[Doubt]]
+    """Why a patient was not scored."""
+    queries: dict[int, list[Doubt]]
+    """What to check in a patient who was."""
     cautions: dict[int, str]
-    """Why a patient's risk is an extrapolation, by position."""
+    """Why a patient's risk is an extrapolation."""
+
+    @cached_property
+    def refusals(self) -> dict[int, str]:
+        return {row: "; ".join(own.text for own in all_) for row, all_ in self.faults.items()}
 
 
 class Predictor:
     """One of a bundle's models: the study's own, unless `kind` names the yardstick."""
 
     def __init__(self, bundle: Bundle, kind: str | None = None) -> None:
-        self.bundle, self.study = bundle, bundle.study
+        self.bundle, self.study, self.asked = bundle, bundle.study, asked_of(bundle)
         self.kind = kind or bundle.study.model.kind
         if self.kind not in bundle.model.fitted:
             hint = suggestion(self.kind, bundle.model.fitted)
@@ -58,6 +73,10 @@ class Predictor:
         return model_card(self.study, self.bundle.model, self.bundle.results, self.kind)
 
     @cached_property
+    def checksum(self) -> str:
+        return self.bundle.weights_checksum()
+
+    @cached_property
     def measured(self) -> list[str]:
         """The inputs from the patients' own table."""
         return [name for name in self.inputs if name in self.study.variables]
@@ -69,32 +88,60 @@ class Predictor:
         """
         return max(len(names) // 3, int(len(self.inputs) > len(names) > 1))
 
-    def too_sparse(self, values: pd.DataFrame) -> dict[int, str]:
-        """Why a patient has too much missing to be scored, by position.
+    def too_sparse(self, values: pd.DataFrame) -> Iterator[tuple[int, Doubt]]:
+        """The patients with too much missing to be scored, by position.
 
         Conditions and drugs are counted apart. No record reads as none, so among the other
         inputs they would make a patient of whom nothing is known look complete.
         """
         recorded = [name for name in histories(self.study) if name in self.inputs]
-        reasons: dict[int, str] = {}
-        for what, names in (("conditions and drugs", recorded), ("inputs", self.measured)):
-            missing, most = values[names].isna().to_numpy().sum(axis=1), self.most_missing(names)
-            for row in np.flatnonzero(missing > most).tolist():
-                lacking = f"{missing[row]} of {len(names)} {what}"
-                reasons[row] = f"{lacking} are missing, and the limit is {most}"
-        return reasons
+        for what, names in (("inputs", self.measured), ("conditions and drugs", recorded)):
+            missing, most = values[names].isna().to_numpy(), self.most_missing(names)
+            for row in np.flatnonzero(missing.sum(axis=1) > most).tolist():
+                lacking = list(compress(names, missing[row]))
+                text = f"{len(lacking)} of {len(names)} {what} are missing, and the limit is {most}"
+                text += f" ({', '.join(map(self.study.label, lacking))})"
+                yield row, Doubt(fields=lacking, text=text, advice="This is missing")
 
-    def predict(self, values: pd.DataFrame) -> Predictions:
-        risks = expit(self.log_odds(values))
-        unusable = np.flatnonzero(np.isnan(risks).any(axis=1)).tolist()
-        refusals = dict.fromkeys(unusable, "the model gives no finite risk for these values")
-        refusals |= self.too_sparse(values)
-        risks[list(refusals)] = np.nan
-        imputed = values[self.inputs].isna().to_numpy()
-        refusals, doubts = dict(sorted(refusals.items())), cautions(self.study, values)
-        return Predictions(risks, risks >= self.thresholds, imputed, refusals, doubts)
+    def predict(self, values: pd.DataFrame, units: Units | None = None) -> Predictions:
+        """`values` has a column for each of `asked`'s. Doubts are worded in the `units`."""
+        risks, units = expit(self.log_odds(values)), units or Units(self.asked)
+        faults = by_row(contradictions(units, values))
+        for row, doubt in self.too_sparse(values):
+            faults.setdefault(row, []).append(doubt)
+        unusable = Doubt(fields=[], text="the model gives no finite risk for these values")
+        faults = by_row([(unusable, np.isnan(risks).any(axis=1))]) | faults
+        prior = np.zeros(risks.shape, bool)
+        for outcome, condition in prior_outcomes(self.study).items():
+            prior[:, self.outcomes.index(outcome)] = values[condition] == 1
+        risks[list(faults)] = risks[prior] = np.nan
+        queries = by_row(implausible(units, self.preprocessing, values))
+        return Predictions(
+            risks,
+            high=risks >= self.thresholds,
+            prior=prior,
+            imputed=values[self.inputs].isna().to_numpy(),
+            faults=dict(sorted(faults.items())),
+            queries={row: own for row, own in queries.items() if row not in faults},
+            cautions=cautions(units, as_in_training(self.study, values)),
+        )
 
     def log_odds(self, values: pd.DataFrame) -> Floats:
-        """Calibrated, and with no limit on missing inputs."""
-        values = with_usual_doses(self.study, values)
+        """Calibrated, and with no check of the values."""
+        values = as_in_training(self.study, values)
         return self.fitted.calibrated(self.function.predict(self.fitted, values))
+
+    def intervals(self, values: pd.DataFrame) -> Floats | None:
+        """The 95% limits of each risk, on a first axis of two, where the model kind gives them."""
+        errors = self.function.standard_errors(self.fitted, as_in_training(self.study, values))
+        if errors is None:
+            return None
+        reach = ndtri(0.975) * errors * [abs(head.slope) for head in self.fitted.heads]
+        return np.asarray(expit(self.log_odds(values) + np.array([-reach, reach])))
+
+    def observed(self, outcome: str, risks: Floats) -> Floats:
+        """The held-out sites' calibration curve at these risks. NaN beyond where it is drawn."""
+        found = self.bundle.results.get("calibration", {}).get(self.kind, {}).get("external", {})
+        if not (curve := (found.get(outcome) or {}).get("curve")):
+            return np.full(len(risks), np.nan)
+        return np.asarray(np.interp(risks, curve["predicted"], curve["observed"], np.nan, np.nan))

@@ -19,17 +19,42 @@ def risk_table(predictor: Predictor, intake: Intake, predictions: Predictions) -
         )
     names = np.array(predictor.inputs, object)
     table["imputed"] = ["; ".join(names[row]) for row in predictions.imputed]
-    notes = np.full(len(intake), "", object)
-    notes[list(predictions.cautions)] = list(predictions.cautions.values())
-    for row, reason in predictions.refusals.items():
-        notes[row] = f"not scored: {reason}"
-    table["note"] = notes
+    table["note"] = _notes(predictor, predictions)
     if predictor.study.synthetic:
         table["trained_on"] = "synthetic patients"
+    limits = predictor.intervals(intake.values)
+    for position, outcome in enumerate(predictor.outcomes):
+        risks = predictions.risks[:, position]
+        if limits is not None:
+            low, high = np.where(np.isnan(risks), np.nan, limits[:, :, position])
+            table[f"{outcome}_lower"], table[f"{outcome}_upper"] = low, high
+        if not np.isnan(observed := predictor.observed(outcome, risks)).all():
+            table[f"{outcome}_observed"] = observed.round(3)
     if intake.ids is not None:
         name = str(intake.ids.name)
         table.insert(0, f"{name}_id" if name in table else name, intake.ids)
     return table
+
+
+def _notes(predictor: Predictor, predictions: Predictions) -> list[str]:
+    notes = {row: [text] for row, text in predictions.cautions.items()}
+    for row, doubts in predictions.queries.items():
+        notes.setdefault(row, []).extend(f"check: {doubt.text}" for doubt in doubts)
+    for row, outcome in np.argwhere(predictions.prior).tolist():
+        label = predictor.study.label(predictor.outcomes[outcome])
+        notes.setdefault(row, []).append(f"no risk is given for {label}, which the patient has had")
+    notes |= {row: [f"not scored: {reason}"] for row, reason in predictions.refusals.items()}
+    return ["; ".join(notes.get(row, ())) for row in range(len(predictions.risks))]
+
+
+def remarks(predictions: Predictions) -> list[str]:
+    """How many patients have each kind of note, besides those who were not scored."""
+    counts = {
+        "are outside the study's population": len(predictions.cautions),
+        "have a value to check": len(predictions.queries),
+        "have already had an outcome, and get no risk of it": predictions.prior.any(axis=1).sum(),
+    }
+    return [f"{count:,} of them {what}" for what, count in counts.items() if count]
 
 
 def unscored_message(intake: Intake, predictions: Predictions) -> str | None:

@@ -1,20 +1,21 @@
 """The form and the JSON endpoint. A request's values live only until its answer is sent."""
 
 from collections.abc import Collection
+from importlib.resources import files
 from threading import Lock
 from urllib.parse import parse_qsl
 
 from fastapi import FastAPI, Request
 from fastapi.concurrency import run_in_threadpool
 from fastapi.exceptions import RequestValidationError
-from fastapi.responses import HTMLResponse, JSONResponse
+from fastapi.responses import HTMLResponse, JSONResponse, Response
 from starlette.types import ASGIApp
 
 from hepafed.scoring.assessment import Assessment
 from hepafed.scoring.assessor import Assessor
 from hepafed.scoring.guard import Guard
-from hepafed.scoring.page import Panel, form_page, panel_of
-from hepafed.scoring.typed_patient import EntryError, TypedPatient, read_typed
+from hepafed.scoring.page import answer_to, form_page
+from hepafed.scoring.typed_patient import NotScored, TypedPatient, read_typed
 from hepafed_shared.errors import HepafedError
 from hepafed_shared.models.card import ModelCard
 from hepafed_shared.study.proposal import VERSION
@@ -35,8 +36,13 @@ def service(assessor: Assessor, hosts: Collection[str] = ()) -> ASGIApp:
     explaining = Lock()  # One explanation takes every core, and matplotlib's style is global.
 
     @app.get("/", include_in_schema=False)
-    def blank() -> HTMLResponse:
-        return HTMLResponse(form_page(assessor, {}, {}, None))
+    def blank(units: str = "") -> HTMLResponse:
+        return HTMLResponse(form_page(assessor, {"system": units.upper()}))
+
+    @app.get("/form.js", include_in_schema=False)
+    def script() -> Response:
+        content = files(__package__).joinpath("templates/form.js").read_bytes()
+        return Response(content, media_type="text/javascript")
 
     @app.post("/", include_in_schema=False)
     async def submitted(request: Request) -> HTMLResponse:
@@ -44,16 +50,9 @@ def service(assessor: Assessor, hosts: Collection[str] = ()) -> ASGIApp:
         return await run_in_threadpool(answered, fields)
 
     def answered(fields: dict[str, str]) -> HTMLResponse:
-        try:
-            values = read_typed(assessor.predictor, TypedPatient.posted(fields))
-        except EntryError as error:
-            panel = Panel("Result", refusal="No risk is given. Correct the marked values.")
-            return HTMLResponse(form_page(assessor, fields, error.problems, panel), _REFUSED)
         with explaining:
-            panel = panel_of(assessor, values, "Result")
-        return HTMLResponse(
-            form_page(assessor, fields, {}, panel), _REFUSED if panel.refusal else 200
-        )
+            panel = answer_to(assessor, fields)
+        return HTMLResponse(form_page(assessor, fields, panel), _REFUSED if panel.refusal else 200)
 
     @app.get("/api/model")
     def model_card() -> ModelCard:
@@ -62,19 +61,18 @@ def service(assessor: Assessor, hosts: Collection[str] = ()) -> ASGIApp:
 
     @app.post("/api/predict")
     def predict(patient: TypedPatient) -> Assessment:
-        """One patient's risks, risk groups, imputed inputs and clinical scores."""
+        """One patient's risks, risk groups, imputed inputs, clinical scores and queries."""
         return assessor.assess(read_typed(assessor.predictor, patient), explain=False)
 
     @app.post("/api/explain")
     def explain(patient: TypedPatient) -> Assessment:
         """The same, with the reasons."""
-        values = read_typed(assessor.predictor, patient)
         with explaining:
-            return assessor.assess(values)
+            return assessor.assess(read_typed(assessor.predictor, patient))
 
     @app.exception_handler(HepafedError)
     def refused(request: Request, error: HepafedError) -> JSONResponse:
-        return _refusal(str(error), error.problems if isinstance(error, EntryError) else {})
+        return _refusal(str(error), error.problems if isinstance(error, NotScored) else {})
 
     @app.exception_handler(RequestValidationError)
     def malformed(request: Request, error: RequestValidationError) -> JSONResponse:

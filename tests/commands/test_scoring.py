@@ -61,7 +61,7 @@ def test_one_patient_with_too_little_known_does_not_stop_the_rest(folder):
     first, second, third = written(folder)
     assert first["imputed"] == "inr" and "outside the study's population" in first["note"]
     assert (second["death_risk"], second["death_group"]) == ("", "")
-    assert second["note"] == "not scored: 5 of 6 inputs are missing, and the limit is 2"
+    assert second["note"].startswith("not scored: 5 of 6 inputs are missing, and the limit is 2 (b")
     assert third["death_group"] == "high" and not third["note"]
 
 
@@ -110,3 +110,23 @@ def test_explain_writes_an_offline_page_for_the_chosen_patients(folder):
     for words in ("research software", "associations", "synthetic patients", "60 of this site"):
         assert words in page
     assert not re.search(r"<script|<img|https?://", page)
+
+
+def test_explain_passes_over_another_patient_s_typo_but_not_a_column_of_them(folder):
+    frame = cohort(30).astype({"age": object})
+    frame.loc[3, "age"] = "6l"
+    assert run("explain", frame, "--patient", "00002").exit_code == 0
+    with pytest.raises(HepafedError, match="'6l'"):
+        run("explain", frame, "--patient", "00003", "--overwrite")
+    frame.loc[10:, "albumin"] /= 10
+    with pytest.raises(HepafedError, match="'albumin'"):
+        run("explain", frame, "--patient", "00002", "--overwrite")
+
+
+def test_reasons_and_ranges_are_in_the_mapping_s_unit(folder):
+    (folder / "data.mapping.toml").write_text('[columns]\nalbumin = { unit = "g/dL" }\n')
+    run("explain", pd.DataFrame([PATIENT | {"albumin": 2.75}]))
+    page = (folder / "page.html").read_text(encoding="utf-8")
+    assert "2.75 g/dL" in page and "27.5 g/L" not in page
+    with pytest.raises(HepafedError, match=r"0\.8 to 6\.5 g/dL"):
+        run("predict", pd.DataFrame([PATIENT]))

@@ -7,7 +7,8 @@ from hepafed.scoring.assessor import Assessor
 from hepafed.scoring.history import overlaps
 from hepafed.scoring.intake import read_intake
 from hepafed.scoring.predictor import Predictor
-from hepafed.scoring.typed_patient import EntryError, TypedPatient, read_typed
+from hepafed.scoring.typed_patient import NotScored, Patient, TypedPatient, read_typed
+from hepafed.scoring.units import Units
 from hepafed_shared.errors import HepafedError
 from tests.support.histories import graph_bundle, one_patient, saved, tables
 
@@ -21,6 +22,10 @@ def predictor():
 
 def values_of(**years):
     return read_intake(graph_bundle(), one_patient(**years)).values
+
+
+def with_history(predictor, **years):
+    return Patient(values_of(**years), Units(predictor.asked))
 
 
 def test_files_frames_and_the_one_table_give_the_same_risks(predictor, tmp_path):
@@ -41,17 +46,24 @@ def test_the_patients_table_alone_is_not_taken_for_a_clean_history(predictor):
 
 def test_a_history_does_not_make_up_for_the_other_inputs_nor_they_for_it(predictor):
     values = values_of(B20=4)
-    assert not predictor.too_sparse(values.assign(age=np.nan))
-    assert "2 of 2 inputs" in predictor.too_sparse(values.assign(age=np.nan, sex=np.nan))[0]
+    assert not predictor.predict(values.assign(age=np.nan)).refusals
+    assert "2 of 2 inputs" in predictor.predict(values.assign(age=np.nan, sex=np.nan)).refusals[0]
     unknown = values.assign(hcv=np.nan, hiv=np.nan, liver=np.nan)
-    assert "3 of 6 conditions and drugs" in predictor.too_sparse(unknown)[0]
+    assert "3 of 6 conditions and drugs" in predictor.predict(unknown).refusals[0]
 
 
 def test_a_typed_history_is_the_one_that_records_give(predictor):
     typed = TYPED | {"hiv_years": "8", "diabetes_years": 0, "liver_years": 40, "hcv_years": ""}
-    values = read_typed(predictor, TypedPatient(values=typed))
-    assert values.equals(values_of(B20=8, E11=0, K76=40))
-    assert (values.viral_years[0], values.liver_years[0]) == (8, 20)
+    patient = read_typed(predictor, TypedPatient(values=typed))
+    assert patient.values.equals(values_of(B20=8, E11=0, K76=40))
+    found, capped = (
+        Assessor(predictor).assess(own, explain=False)
+        for own in (patient, with_history(predictor, B20=8, E11=0, K76=20))
+    )
+    assert (
+        found.outcomes == capped.outcomes and found.inputs["viral"] == "first recorded 8 years ago"
+    )
+    assert found.inputs["liver"] == "first recorded 20 years or more ago"
 
 
 def test_a_dose_left_empty_is_the_usual_one_as_in_records(predictor):
@@ -74,15 +86,16 @@ def test_a_dose_left_empty_is_the_usual_one_as_in_records(predictor):
     ],
 )
 def test_a_history_that_cannot_be_is_refused_by_field(predictor, changes, field):
-    with pytest.raises(EntryError) as caught:
+    with pytest.raises(NotScored) as caught:
         read_typed(predictor, TypedPatient(values=TYPED | changes))
     assert list(caught.value.problems) == [field]
 
 
-def test_the_form_knows_which_conditions_share_codes(predictor):
-    assert {name: own for name, own in overlaps(predictor.study).items() if own} == {
-        "hcv": ["liver"]
-    }
+def test_where_the_study_does_not_say_what_a_diagnosis_implies_the_typist_is_asked(predictor):
+    assert overlaps(predictor.asked) == {("hcv", "liver"): ["B18.2"]}
+    for more, asked in (({}, 1), ({"liver_years": 8}, 0), ({"liver": "no"}, 0)):
+        doubts = read_typed(predictor, TypedPatient(values=TYPED | {"hcv_years": 8} | more)).doubts
+        assert [doubt.fields for doubt in doubts] == [["liver_years"]] * asked
 
 
 def test_removing_a_comorbidity_is_deleting_its_records(predictor):
@@ -90,7 +103,7 @@ def test_removing_a_comorbidity_is_deleting_its_records(predictor):
         {"hiv": "B20", "diabetes": "E11", "liver": "K76"},
         {"B20": 8, "E11": 4, "K76": 12},
     )
-    found = Assessor(predictor).assess(values_of(**history))
+    found = Assessor(predictor).assess(with_history(predictor, **history))
     assert {removal.name for removal in found.graph.removals} == set(codes)
     for removal in found.graph.removals:
         rest = {code: years for code, years in history.items() if code != codes[removal.name]}
@@ -100,7 +113,7 @@ def test_removing_a_comorbidity_is_deleting_its_records(predictor):
 
 
 def test_the_map_moves_a_stacker_by_its_source_s_median(predictor):
-    found = Assessor(predictor).assess(values_of(B20=8))
+    found = Assessor(predictor).assess(with_history(predictor, B20=8))
     stored = graph_bundle().results["graph"]["outcome_map"]
     stacker, risks = (
         stored["stackers"]["varices"],
@@ -112,7 +125,7 @@ def test_the_map_moves_a_stacker_by_its_source_s_median(predictor):
 
 
 def test_a_condition_or_drug_is_one_reason_and_the_reasons_add_up(predictor):
-    risk = Assessor(predictor).assess(values_of(E11=4)).outcomes["varices"]
+    risk = Assessor(predictor).assess(with_history(predictor, E11=4)).outcomes["varices"]
     reasons = {reason.name: reason for reason in risk.reasons.factors}
     assert set(reasons) == {"age", "sex", "hcv", "hiv", "diabetes", "liver", "viral", "statin"}
     assert reasons["statin"].value == "first recorded 4 years ago, taken 90 days, 40 mg a day"

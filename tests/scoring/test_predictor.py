@@ -66,7 +66,9 @@ def test_over_a_third_missing_leaves_that_patient_alone_unscored(predictor):
     two = PATIENT | {"age": None, "inr": None, "creatinine": None}
     found = predicted(predictor, two, two | {"ascites": None}, PATIENT)
     assert np.isnan(found.risks).all(axis=1).tolist() == [False, True, False]
-    assert found.refusals == {1: "3 of 6 inputs are missing, and the limit is 2"}
+    assert found.refusals == {
+        1: "3 of 6 inputs are missing, and the limit is 2 (Age <script>, inr, ascites)"
+    }
     assert not found.high[1].any()
 
 

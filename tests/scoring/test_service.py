@@ -99,7 +99,7 @@ def test_a_malformed_body_is_the_caller_s_error(client, body):
 
 def test_typed_text_and_the_study_s_text_stay_text(client):
     page = client.post("/", data={"values:age": '"><img src=x>', "values:<i>": "1"}).text
-    assert not re.search("<(script|img|i>|b>:)", page) and "&#34;&gt;&lt;img src=x&gt;" in page
+    assert not re.search("<(script>|img|i>|b>:)", page) and "&#34;&gt;&lt;img src=x&gt;" in page
     assert "data-risk" not in page
 
 

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _INK, _FAINT = "#1f5f8b", "#c9ced3"
+_HALF_TURN = np.linspace(0, np.pi, 25)
 
 
 def draw_graph(
@@ -21,29 +22,30 @@ def draw_graph(
     present: Floats | Bools | None = None,
     widest: float | None = None,
 ) -> None:
-    """The nodes stand on a circle in a fixed order, so that two graphs can be compared.
+    """The nodes stand one under another, which leaves their names room, and edges are arcs.
 
     Nodes that are not `present` are greyed. An edge of weight `widest`, by default the heaviest,
     gets the widest line; width goes with the square root of the weight.
     """
-    angles = np.pi / 2 - 2 * np.pi * (np.arange(len(labels)) + 0.5) / len(labels)
-    x, y = np.cos(angles), np.sin(angles)
+    rows = np.arange(len(labels))
     shown = np.ones(len(labels), bool) if present is None else present.astype(bool)
-    for pair in np.argwhere(np.triu(edges, 1) > 0):
-        strength = min(1.0, float(edges[*pair] / (widest or edges.max())) ** 0.5)
-        style = {"linewidth": 0.4 + 5 * strength, "alpha": 0.25 + 0.6 * strength}
-        axes.plot(x[pair], y[pair], color=_INK, zorder=1, **style)  # type: ignore[arg-type]
-    axes.scatter(x, y, s=60, c=np.where(shown, _INK, _FAINT), edgecolors="white", zorder=2)
-    for label, across, up, here in zip(labels, x, y, shown, strict=True):
-        axes.text(
-            1.14 * across,
-            1.1 * up,
-            fitted(label, 17, 3),
-            ha="left" if across > 0 else "right",
-            va="bottom" if up > 0.9 else "top" if up < -0.9 else "center",
-            fontsize=6.5,
-            color="black" if here else "grey",
-            parse_math=False,
+    for first, second in np.argwhere(np.triu(edges, 1) > 0):
+        strength = min(1.0, float(edges[first, second] / (widest or edges.max())) ** 0.5)
+        radius = (second - first) / 2
+        x, y = radius * np.sin(_HALF_TURN), first + radius * (1 - np.cos(_HALF_TURN))
+        axes.plot(x, y, color=_INK, lw=0.4 + 5 * strength, alpha=0.25 + 0.6 * strength, zorder=1)
+    colours = np.where(shown, _INK, _FAINT)
+    axes.scatter(0 * rows, rows, s=45, c=colours, edgecolors="white", clip_on=False, gid="guide")
+    for row, label, here in zip(rows, labels, shown, strict=True):
+        axes.annotate(
+            fitted(label, 30, 1),
+            (0, row),
+            (-7, 0),
+            textcoords="offset points",
+            ha="right",
+            va="center",
+            fontsize=8,
+            color="black" if here else "#707070",
         )
-    axes.set(xlim=(-2.3, 2.3), ylim=(-1.6, 1.6), aspect="equal")
+    axes.set(xlim=(0, len(labels) / 2), ylim=(len(labels) - 0.5, -0.5))
     axes.set_axis_off()

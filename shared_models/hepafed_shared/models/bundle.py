@@ -35,6 +35,10 @@ class Bundle(Frozen):
     results: dict[str, Any]
     """The study's results.json."""
 
+    def weights_checksum(self) -> str:
+        """The SHA-256 of the file of weights, by which a printed risk names its model."""
+        return _checksum(safetensors.numpy.save(split(self)[1]))
+
     def save(self, folder: Path) -> None:
         text, arrays = split(self)
         weights, kind = safetensors.numpy.save(arrays), self.study.model.kind

@@ -52,6 +52,10 @@ class RiskFunction(ABC):
         """The same at a site, where a kind may use the site's device and keep its features."""
         return self.predict(fitted, rows.of(cohort).values)
 
+    def standard_errors(self, fitted: Fitted, values: pd.DataFrame) -> Floats | None:
+        """Of `predict`'s log odds, where the kind can say."""
+        return None
+
     @abstractmethod
     def check_state(self, fitted: Fitted) -> None:
         """Raises ValueError for arrays of other shapes than this function's."""

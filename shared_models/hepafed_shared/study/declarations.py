@@ -12,6 +12,7 @@ from hepafed_shared.study.clinical_sections import Comparison, Criterion, Scores
 from hepafed_shared.study.columns import ColumnOutcome, Name, Variable
 from hepafed_shared.study.data import Data
 from hepafed_shared.study.records import RecordOutcome, Records
+from hepafed_shared.study.relations import Relation
 from hepafed_shared.study.settings import Model, Privacy, Training, Validation
 
 MOST_VARIABLES = 1000
@@ -62,6 +63,7 @@ class Declarations(Frozen):
     variables: dict[Name, Variable] = Field(max_length=MOST_VARIABLES)
     outcomes: dict[Name, AnyOutcome] = Field(min_length=1, max_length=MOST_OUTCOMES)
     eligibility: dict[Name, Criterion] = Field(default_factory=dict)
+    relations: dict[Name, Relation] = Field({}, exclude_if=lambda relations: not relations)
     scores: Scores = Scores()
     comparison: Comparison | None = None
     privacy: Privacy = Privacy()

@@ -7,7 +7,8 @@ from pydantic import model_validator
 from hepafed_shared.study.clinical import checks
 from hepafed_shared.study.columns import ColumnOutcome
 from hepafed_shared.study.declarations import Declarations
-from hepafed_shared.study.records import RecordOutcome
+from hepafed_shared.study.records import RecordOutcome, Records
+from hepafed_shared.study.relations import check_relations
 
 
 class Study(Declarations):
@@ -39,6 +40,7 @@ class Study(Declarations):
             raise ValueError("outcomes: an outcome found in dated records needs [records]")
         if self.records:
             self.records.check(self.data.patient_id, self.variables)
+        check_relations(self.relations, self.columns, self.outcomes, self.records or Records())
         checks.check_scores(self)
         checks.check_eligibility(self)
         checks.check_comparison(self)

@@ -17,15 +17,21 @@ class ClinicalScore:
     range: tuple[float, float]
     needs: tuple[str, ...]
     """Keys of the study's [scores]."""
+    version: str
+    """Which of the published forms it is, for whoever reads one patient's score."""
 
 
 _CHILD_PUGH = ("bilirubin", "albumin", "inr", "ascites", "encephalopathy")
 
 SCORES = {
-    "meld": ClinicalScore("MELD", (6, 40), ("bilirubin", "inr", "creatinine")),
-    "child_pugh": ClinicalScore("Child-Pugh", (5, 15), _CHILD_PUGH),
-    "albi": ClinicalScore("ALBI", (-6, 2), ("bilirubin", "albumin")),
-    "baveno_vii": ClinicalScore("Baveno VII", (0, 1), (*_CHILD_PUGH, "active_bleeding")),
+    "meld": ClinicalScore(
+        "MELD", (6, 40), ("bilirubin", "inr", "creatinine"), "UNOS before 2016, with no sodium"
+    ),
+    "child_pugh": ClinicalScore("Child-Pugh", (5, 15), _CHILD_PUGH, "Pugh 1973, with the INR"),
+    "albi": ClinicalScore("ALBI", (-6, 2), ("bilirubin", "albumin"), "Johnson 2015"),
+    "baveno_vii": ClinicalScore(
+        "Baveno VII", (0, 1), (*_CHILD_PUGH, "active_bleeding"), "the criteria for pre-emptive TIPS"
+    ),
 }
 
 
