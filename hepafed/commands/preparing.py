@@ -16,17 +16,22 @@ Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace what is al
 
 @app.command()
 def init(
-    data: Annotated[Path, typer.Argument(help="A table, or a folder with one file a site.")],
+    data: Annotated[
+        Path, typer.Argument(help="A table, a folder with one file a site, or a REDCap dictionary.")
+    ],
     out: Annotated[Path, typer.Option(help="The study file to write.")] = Path("study.toml"),
     outcome: Annotated[str | None, typer.Option(help="The column of the outcome.")] = None,
     site_column: Annotated[str | None, typer.Option(help="The column that names the site.")] = None,
+    dictionary: Annotated[
+        Path | None, typer.Option(help="REDCap's data dictionary, if it is not beside the data.")
+    ] = None,
     overwrite: Overwrite = False,
 ) -> None:
     """Draft a study file from a table."""
     from hepafed.drafting.draft import draft_study
 
     files.claim([out], overwrite=overwrite, suffixes=(".toml",))
-    files.write(out, draft_study(data, outcome, site_column), files.PUBLIC)
+    files.write(out, draft_study(data, outcome, site_column, dictionary), files.PUBLIC)
     step = "Read it" if outcome else "Read it and name the outcome"
     typer.echo(f"Wrote {out}. {step}, then run: hepafed check {out} --data {data}")
 

@@ -6,31 +6,35 @@ from pathlib import Path
 import numpy as np
 
 from hepafed.drafting import roles
+from hepafed.drafting.outcomes import DraftOutcome, draft_outcome
+from hepafed.drafting.profiles import Profile
 from hepafed.drafting.ranges import outward
-from hepafed.drafting.survey import Profile, survey
-from hepafed_shared.data.parsing.conversion import stated_unit
-from hepafed_shared.data.parsing.levels import NEGATIVES
+from hepafed.drafting.survey import survey
 from hepafed_shared.data.readers.cells import name_key
 from hepafed_shared.errors import HepafedError
-from hepafed_shared.study.columns import Level, token
 from hepafed_shared.study.declarations import MOST_VARIABLES, suggestion
 from hepafed_shared.study.file import toml_key, toml_value
 
 _RARE = 5
 _CODES_FOR_MISSING = (0, -1, -9, -99, -999, 99, 999, 9999)
-_NO_EVENT = NEGATIVES | {"none", "alive", "censored", "survived", "存活", "生存"}
 _UNUSABLE = {
     "date": "a date, which can identify a patient",
     "text": "free text, or too many levels",
     "empty": "empty",
     "constant": "the same for every patient",
     "faulty": "numbers mixed with text; declare it, and `hepafed check` names the cells",
+    "unbounded": 'a number with no limits; declare it as { type = "number", range = […, …] }',
 }
 
 
-def draft_study(path: Path, outcome: str | None = None, site_column: str | None = None) -> str:
+def draft_study(
+    path: Path,
+    outcome: str | None = None,
+    site_column: str | None = None,
+    dictionary: Path | None = None,
+) -> str:
     """The text of a study file. Without an `outcome`, the likely ones are offered as comments."""
-    found = survey(path)
+    found = survey(path, dictionary)
     profiles = found.profiles
     site = _named(profiles, site_column) if site_column else None
     if site is None and found.exports == 1:
@@ -41,6 +45,9 @@ def draft_study(path: Path, outcome: str | None = None, site_column: str | None 
         len(profiles[0].values) / (found.exports * (site.distinct if site else 1)) if rest else 0
     )
     patient = next((one for one in rest if roles.is_id(one) and one.distinct >= fewest), None)
+    if found.record_id:
+        patient = next((one for one in rest if one.name == found.record_id), patient)
+        rest = [one for one in rest if not roles.is_bookkeeping(one)]
     rest = [one for one in rest if one is not patient]
     if outcome:
         outcomes = [_named(rest, outcome)]
@@ -50,6 +57,7 @@ def draft_study(path: Path, outcome: str | None = None, site_column: str | None 
             )
     else:
         outcomes = sorted(filter(roles.is_outcome, rest), key=lambda one: -len(one.known))
+    drafted = [draft_outcome(one, rest) for one in outcomes]
     lines = [
         "# A draft. Read every line, then run: hepafed check STUDY --data DATA",
         f"name = {toml_value(path.resolve().stem[:200] or 'study')}",
@@ -62,9 +70,9 @@ def draft_study(path: Path, outcome: str | None = None, site_column: str | None 
         "",
         "[model]",
         'kind = "ai-avb"  # or "logistic"',
-        *_variables_section(rest, outcomes),
+        *_variables_section(rest, drafted),
         *(f"# {toml_key(name)}: not exactly once in every table" for name in found.partial),
-        *_outcomes_section(outcomes, rest, named=bool(outcome)),
+        *_outcomes_section(drafted, named=bool(outcome)),
         "",
         "[privacy]",
         "# epsilon = 8  # turns differential privacy on; `hepafed sweep` shows what it costs",
@@ -91,22 +99,18 @@ def _data_section(site: Profile | None, patient: Profile | None, exports: int) -
         yield f"patient_id = {toml_value(patient.name)}  # never leaves the site"
 
 
-def _variables_section(profiles: list[Profile], outcomes: list[Profile]) -> Iterator[str]:
+def _variables_section(profiles: list[Profile], outcomes: list[DraftOutcome]) -> Iterator[str]:
     yield ""
     yield "# Keep only what is known at the moment of prediction. Ranges are rounded outward"
     yield "# from this data: set them to what is clinically possible, and add each unit."
     yield '# label = "…" names a variable in the report, and log = true suits a skewed number.'
     yield "[variables]"
-    first = outcomes[0] if outcomes else None
-    labels = (
-        None
-        if first is None
-        else np.where(np.isnan(first.values), np.nan, first.values != _no_event(first))
-    )
-    identifiers, leaks, unusable, kept = [], [], [], 0
+    first, labels = (outcomes[0].profile.name, outcomes[0].labels) if outcomes else (None, None)
+    taken = {one.name for outcome in outcomes for one in (outcome.profile, *outcome.times)}
+    identifiers, leaks, later, unusable, kept = [], [], [], [], 0
     for one in profiles:
         key = toml_key(one.name)
-        if any(one is outcome for outcome in outcomes):
+        if one.name in taken:
             continue
         if roles.is_identifier(one):
             identifiers.append(f"# {key}")
@@ -114,8 +118,10 @@ def _variables_section(profiles: list[Profile], outcomes: list[Profile]) -> Iter
             unusable.append(f"# {key}: {_UNUSABLE[one.kind]}")
         elif roles.is_site(one):
             unusable.append(f"# {key}: names a site")
-        elif why := roles.leak(one, first.name if first else None, labels):
+        elif why := roles.leak(one, first, labels):
             leaks.append(f"# {key} = {_declaration(one)}  # {why}")
+        elif one.later:
+            later.append(f"# {key} = {_declaration(one)}")
         elif (kept := kept + 1) > MOST_VARIABLES:
             unusable.append(f"# {key}: past the limit of {MOST_VARIABLES} variables")
         else:
@@ -123,6 +129,7 @@ def _variables_section(profiles: list[Profile], outcomes: list[Profile]) -> Iter
             yield f"{key} = {_declaration(one)}" + (f"  # {notes}" if notes else "")
     for title, lines in (
         ("these may leak the outcome", leaks),
+        ("these repeat, or come from later events. Choose their event or repeats", later),
         ("likely identifiers", identifiers),
         ("not usable as they are", unusable),
     ):
@@ -131,19 +138,25 @@ def _variables_section(profiles: list[Profile], outcomes: list[Profile]) -> Iter
 
 
 def _declaration(profile: Profile) -> str:
+    label = f", label = {toml_value(profile.title[:200])}" if profile.title else ""
+    label += f", missing = {toml_value(profile.missing)}" if profile.missing else ""
     if profile.kind == "category":
-        return f'{{ type = "category", levels = {toml_value(profile.levels)} }}'
-    low, high = outward(profile.known)
-    unit = f", unit = {toml_value(unit)}" if (unit := stated_unit(profile.name)) else ""
-    return f'{{ type = "number", range = [{low:.12g}, {high:.12g}]{unit} }}'
+        return f'{{ type = "category", levels = {toml_value(profile.levels)}{label} }}'
+    low, high = profile.range or outward(profile.known)
+    unit = f", unit = {toml_value(profile.unit)}" if profile.unit else ""
+    return f'{{ type = "number", range = [{low:.12g}, {high:.12g}]{unit}{label} }}'
 
 
 def _notes(profile: Profile) -> Iterator[str]:
+    if profile.labels:
+        yield profile.listed
+    if not len(profile.known):
+        return
     known = profile.known
     if (missing := 1 - len(known) / len(profile.values)) > 0.2:
         yield f"about {min(round(missing, 1), 0.9):.0%} missing"
     if profile.kind == "category":
-        if np.bincount(known.astype(int)).min() < _RARE:
+        if np.bincount(known.astype(int), minlength=len(profile.levels)).min() < _RARE:
             yield f"a level has fewer than {_RARE} patients"
         return
     for code in _CODES_FOR_MISSING:
@@ -154,28 +167,14 @@ def _notes(profile: Profile) -> Iterator[str]:
                 yield f"if {code} means missing, add missing = [{code}]"
 
 
-def _no_event(profile: Profile) -> int:
-    """The level that says "no", or else the commonest."""
-    plain = [at for at, level in enumerate(profile.levels) if token(level) in _NO_EVENT]
-    return plain[0] if plain else int(np.bincount(profile.known.astype(int)).argmax())
-
-
-def _outcomes_section(
-    outcomes: list[Profile], profiles: list[Profile], *, named: bool
-) -> Iterator[str]:
+def _outcomes_section(outcomes: list[DraftOutcome], *, named: bool) -> Iterator[str]:
     yield from ("", "# Check which values count as the event.", "[outcomes]")
     if not named:
         yield "# Name at least one outcome. Its column must not be among the variables."
-    for one in outcomes:
-        negative: Level = one.levels[_no_event(one)]
-        positive = [level for level in one.levels if level != negative]
-        yield (
-            f"{'' if named else '# '}{toml_key(one.name)} = {{ column = {toml_value(one.name)}, "
-            f"positive = {toml_value(positive)}, negative = {toml_value([negative])} }}"
-        )
+    for outcome in outcomes:
+        *comments, line = outcome.lines()
+        yield from (*comments, line if named else f"# {line}")
     if not outcomes:
         yield '# outcome = { column = "…", positive = [1], negative = [0] }'
-    times = list(filter(roles.is_follow_up, profiles))
-    own = [one for one in times if outcomes and name_key(outcomes[0].name) in name_key(one.name)]
-    for time in (own or times)[:1]:
-        yield f"# For the event by a given time, add: time = {toml_value(time.name)}, horizon = 365"
+    if not any(outcome.times for outcome in outcomes):
+        yield '# If follow-up differs between patients, add: time = "…", horizon = 365'

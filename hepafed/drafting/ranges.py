@@ -11,8 +11,8 @@ _MARGIN = 1.1
 def outward(values: Floats) -> tuple[float, float]:
     """Round ends that lie beyond the values by a margin. Only a lower end of zero can be one."""
     low, high = float(values.min()), float(values.max())
-    lower = -_round_up(-low) if low < 0 else _round_down(low)
-    return lower, _round_up(high) if high >= 0 else -_round_down(-high)
+    lower = -_round_up(-low) if low < 0 else round_down(low)
+    return lower, _round_up(high) if high >= 0 else -round_down(-high)
 
 
 def _ladder(value: float) -> list[float]:
@@ -24,5 +24,5 @@ def _round_up(value: float) -> float:
     return min(step for step in _ladder(value) if step > value * _MARGIN) if value else 1
 
 
-def _round_down(value: float) -> float:
+def round_down(value: float) -> float:
     return max(step for step in _ladder(value) if step < value / _MARGIN) if value else 0

@@ -1,48 +1,21 @@
-"""What each column of an undeclared table seems to be."""
+"""The columns that a draft is made from."""
 
 import re
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Literal
 
 import numpy as np
 import pyarrow as pa
 
-from hepafed_shared.arrays import Floats
+from hepafed.drafting.profiles import Profile, as_declared, profile_of
 from hepafed_shared.data.exports import site_exports
-from hepafed_shared.data.parsing.column import USUAL_MARKS
-from hepafed_shared.data.parsing.dates import looks_like_dates
-from hepafed_shared.data.parsing.levels import NEGATIVES, level_key
+from hepafed_shared.data.parsing.conversion import stated_unit
 from hepafed_shared.data.parsing.mapping import TableMapping
-from hepafed_shared.data.parsing.reader import Reader
+from hepafed_shared.data.parsing.redcap import Dictionary
 from hepafed_shared.data.parsing.site import Site
 from hepafed_shared.data.readers.cells import Cells, Table, name_key
 from hepafed_shared.data.readers.problems import require_none, table_error
-from hepafed_shared.study.columns import Level
 from hepafed_shared.study.data import Data
-
-MOST_LEVELS = 20
-_MOST_CODES = 7
-"""More different whole numbers than this are a measurement, not codes."""
-
-
-@dataclass(frozen=True)
-class Profile:
-    name: str
-    kind: Literal["number", "category", "date", "text", "empty", "constant", "faulty"]
-    values: Floats
-    """Numbers, or positions among the levels. For any other kind, 0 where a cell is filled."""
-    distinct: int
-    levels: tuple[Level, ...] = ()
-
-    @property
-    def known(self) -> Floats:
-        return self.values[~np.isnan(self.values)]
-
-    def is_named(self, pattern: str) -> bool:
-        """Whether `pattern` occurs in the name, written in lower case with spaces between words."""
-        words = re.sub(r"(?<=[a-z])(?=[A-Z])|[\W_]+", " ", self.name).lower().strip()
-        return re.search(pattern, words) is not None
 
 
 @dataclass(frozen=True)
@@ -51,28 +24,62 @@ class Survey:
     exports: int
     partial: list[str]
     """The columns that only some of the sites have."""
+    record_id: str | None = None
+    """The column that names a record, in an export from REDCap."""
 
 
-def survey(path: Path) -> Survey:
-    """One table, or the columns that a folder's sites share."""
+def survey(path: Path, dictionary: Path | None = None) -> Survey:
+    """One table, or the columns that a folder's sites share, or REDCap's dictionary alone."""
+    if path.is_file() and (alone := Dictionary.read(path)):
+        empty = (Profile(field.name, "empty", np.empty(0), 0) for field in alone.fields)
+        return Survey(list(map(as_declared, empty, alone.fields)), 1, [], alone.fields[0].name)
     sites = [Site.at(export, Data()) for export in site_exports(path)]
+    if dictionary:
+        given = {"dictionary": str(dictionary.resolve())}
+        sites = [replace(site, mapping=site.mapping.model_copy(update=given)) for site in sites]
     # A site that maps its columns follows some study already; the others set the names.
     sites = [site for site in sites if not site.mapping.columns] or sites
-    tables = []
+    tables, later = [], set[str]()
     for site in sites:
-        tables.append(site.patients(()).table)
+        reader = site.patients(())
         require_none(site.problems)
-        _require_header(tables[-1])
+        _require_header(table := reader.table)
+        if repeats := reader.repeats:
+            later |= {name for at, name in enumerate(table.headers) if repeats.comes_later(at)}
+            lasts = [repeats.pick(at, repeat="last").cells for at in range(len(table.headers))]
+            table = replace(table, columns=lasts)  # An outcome shows in the last of its values.
+        # A dictionary may not travel with every site's export, so its codes stay.
+        tables.append(
+            table if site.dictionary else replace(table, columns=list(map(_named, table.columns)))
+        )
     headers = dict.fromkeys(header for table in tables for header in table.headers)
     names = {name_key(header): header for header in reversed(headers) if 0 < len(header) <= 200}
     usable = [header for header in headers if names.get(name_key(header)) == header]
     shared = [name for name in usable if all(len(table.find(name)) == 1 for table in tables)]
     table = tables[0] if len(tables) == 1 else _stacked(tables, shared)
     own = sites[0].mapping.table("") if len(sites) == 1 else TableMapping()
-    profiles = [_profile(table, own, name) for name in shared]
-    return Survey(
-        profiles, len(site_exports(path)), [name for name in usable if name not in shared]
+    fields = (
+        {field.name: field for field in sites[0].dictionary.fields} if sites[0].dictionary else {}
     )
+    profiles = []
+    for name in shared:
+        cells = table.columns[table.find(name)[0]]
+        title = cells.title if cells.title and name_key(cells.title) != name_key(name) else None
+        unit = cells.unit or stated_unit(name) or stated_unit(title or "")
+        found = profile_of(table, own, name)
+        found = replace(found, title=title, unit=found.unit or unit, later=name in later)
+        profiles.append(as_declared(found, fields[name]) if name in fields else found)
+    marked = fields or any(
+        re.match("(?i)redcap_|record[_ ]id$|repeat inst", name) for name in shared
+    )
+    partial = [name for name in usable if name not in shared]
+    return Survey(profiles, len(site_exports(path)), partial, shared[0] if marked else None)
+
+
+def _named(cells: Cells) -> Cells:
+    """With labels in place of codes, if every code has one."""
+    whole = set(cells.texts.to_pylist()) <= {"", *cells.labels}
+    return cells.respelt(cells.labels) if whole else cells
 
 
 def _require_header(table: Table) -> None:
@@ -91,49 +98,7 @@ def _stacked(tables: list[Table], names: list[str]) -> Table:
             [part.codes + start for part, start in zip(parts, starts, strict=False)]
         )
         texts = pa.concat_arrays([part.texts for part in parts])
-        columns.append(Cells(texts, codes, np.concatenate([part.stored for part in parts])))
+        stored = np.concatenate([part.stored for part in parts])
+        columns.append(replace(parts[0], texts=texts, codes=codes, stored=stored))
     rows = np.concatenate([table.rows for table in tables])
     return replace(tables[0], headers=names, columns=columns, rows=rows)
-
-
-def _profile(table: Table, mapping: TableMapping, name: str) -> Profile:
-    reader = Reader(table, mapping, Data(), [], "")
-    numbers = reader.numbers(name)
-    distinct = np.unique(numbers[~np.isnan(numbers)])
-    cells = reader.cells(name)
-    if not reader.problems and len(distinct) > 1:
-        if not _are_codes(distinct, int(np.count_nonzero(~np.isnan(numbers)))):
-            return Profile(name, "number", numbers, len(distinct))
-        positions = np.where(np.isnan(numbers), np.nan, np.searchsorted(distinct, numbers))
-        codes = tuple(int(code) if code.is_integer() else float(code) for code in distinct)
-        return Profile(name, "category", positions, len(distinct), codes)
-    texts = cells.texts.to_pylist()
-    keys = [level_key(text) for text in texts]
-    # Beside "mild" and "severe", "none" is a level.
-    marks = USUAL_MARKS if NEGATIVES & set(keys) or len(distinct) else USUAL_MARKS - {"none"}
-    marks = marks - {"-"} if "+" in keys else marks
-    spellings = {
-        key: text for key, text in zip(keys[::-1], texts[::-1], strict=True) if key not in marks
-    }
-    filled = np.array([key in spellings for key in keys], bool)[cells.codes]
-    found = Profile(name, "text", np.where(filled, 0.0, np.nan), len(spellings))
-    if len(spellings) < 2:
-        return replace(found, kind="constant" if spellings else "empty")
-    if looks_like_dates(cells):
-        return replace(found, kind="date")
-    if len(distinct) > _MOST_CODES and np.count_nonzero(~np.isnan(numbers)) > filled.sum() / 2:
-        return replace(found, kind="faulty")
-    # Levels are written into the draft, so most patients must share theirs with others.
-    if len(spellings) > min(MOST_LEVELS, max(2, filled.sum() / 4)) or filled.sum() < 4:
-        return found
-    if max(map(len, spellings)) > 60:
-        return found
-    levels = tuple(spellings[key] for key in sorted(spellings))
-    return replace(found, kind="category", values=reader.levels(name, levels), levels=levels)
-
-
-def _are_codes(distinct: Floats, count: int) -> bool:
-    if len(distinct) > min(_MOST_CODES, max(2, count / 4)):
-        return False
-    halves = len(distinct) <= 3 and (distinct % 0.5 == 0).all()
-    return bool(((distinct % 1 == 0).all() or halves) and np.median(np.abs(distinct)) < 10)

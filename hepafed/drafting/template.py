@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import astuple, dataclass, fields
 from itertools import groupby
 
-from hepafed_shared.data.parsing.declared import expected_levels, time_columns, time_unit
+from hepafed_shared.data.parsing.declared import expected_levels, time_unit
 from hepafed_shared.data.spreadsheet import csv_text
 from hepafed_shared.study.columns import ColumnOutcome, Level, Number
 from hepafed_shared.study.file import toml_key, toml_value
@@ -105,7 +105,7 @@ def _meanings(study: Study) -> Iterator[tuple[str | None, str]]:
             if outcome.competing:
                 yield outcome.column, f"a competing event is {_listed(outcome.competing, ' or ')}"
             ends = "the event or the competing one" if outcome.competing else "the event"
-            for column in time_columns(outcome):
+            for column in outcome.time_columns:
                 yield column, f"{study.label(name)}: time to {ends}, or to the end of follow-up"
     if study.comparison:
         arms = study.comparison.treatment

@@ -2,12 +2,14 @@ import tomllib
 
 import numpy as np
 import pandas as pd
+import pyreadstat
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from hepafed.drafting.draft import draft_study
 from hepafed.drafting.ranges import outward
+from hepafed_shared.data.checking import check
 from hepafed_shared.data.loading import load_sites
 from hepafed_shared.errors import HepafedError
 from hepafed_shared.study.file import load_study
@@ -101,3 +103,90 @@ def test_no_end_of_a_range_is_a_patients_value(values):
     assert low < min(values) or low == min(values) == 0
     assert high > max(values)
     assert all(float(f"{end:.2g}") == end for end in (low, high))
+
+
+def followed(size=400):
+    """Whether each patient died, and when they were last seen."""
+    random = np.random.default_rng(1)
+    death, end = random.exponential(900, size), random.uniform(300, 1500, size)
+    table = pd.DataFrame(
+        {"site": random.choice(list("ABC"), size), "age": random.normal(60, 9, size)}
+    )
+    table["marker"] = random.lognormal(3 - 0.8 * (death < end), 1)
+    return table, death < end, np.ceil(np.minimum(death, end))
+
+
+def drafted(folder, table, outcome):
+    table.to_csv(folder / "all.csv", index=False)
+    return loaded(folder, draft_study(folder / "all.csv", outcome), folder / "all.csv")
+
+
+@pytest.mark.parametrize(
+    ("name", "dead", "alive", "time"),
+    [
+        ("died", 1, 0, "followup_days"),
+        ("status", 2, 1, "time"),
+        ("CNSR", 0, 1, "AVAL"),
+        ("censored", "no", "yes", "survtime"),
+        ("alive", 0, 1, "days_to_last_contact"),
+        ("OS_STATUS", "1:DECEASED", "0:LIVING", "OS_MONTHS"),
+        ("vital", "Dead", "Alive", "t2death"),
+        ("tod", "ja", "no", "Beobachtung"),
+    ],
+)
+def test_the_event_and_its_time_are_found(tmp_path, name, dead, alive, time):
+    table, died, days = followed()
+    table[name], table[time] = np.where(died, dead, alive), days
+    study, _ = drafted(tmp_path, table, name)
+    outcome = study.outcomes[name]
+    assert (outcome.positive, outcome.negative, outcome.time) == ((dead,), (alive,), time)
+    assert list(study.inputs) == ["age", "marker"]
+    assert outcome.horizon and not check(study, tmp_path / "all.csv").problems
+
+
+def test_an_outcome_takes_its_own_time_and_no_marker_for_one(tmp_path):
+    table, died, days = followed()
+    table["bleed"] = died.astype(int)
+    assert drafted(tmp_path, table, "bleed")[0].outcomes["bleed"].time is None
+    table = table.assign(
+        prothrombin_time=12 + died, os_days=days + 9, bleed_day=np.where(died, days, np.nan)
+    )
+    assert drafted(tmp_path, table, "bleed")[0].outcomes["bleed"].time == ("bleed_day", "os_days")
+
+
+@pytest.mark.parametrize(
+    ("name", "dead", "alive"),
+    [("died", 1, 2), ("cens", 1, 0), ("result", "A", "B"), ("status", 1, 2)],
+)
+def test_an_event_that_cannot_be_told_stops_the_draft(tmp_path, name, dead, alive):
+    table, died, days = followed()
+    with pytest.raises(HepafedError, match=f"outcomes.{name}.positive: this is empty"):
+        drafted(tmp_path, table.assign(**{name: np.where(died, dead, alive)}, time=days), name)
+
+
+def test_a_code_for_a_place_is_no_number(tmp_path):
+    table, died, _ = followed()
+    rows = np.arange(len(table))
+    table = table.assign(died=died, region=10 + rows % 12, county_code=1000 + rows % 40)
+    table = table.assign(
+        site=101 + rows % 9, days_in_hospital=rows % 30, percent=[f"{at % 70}%" for at in rows]
+    )
+    study, sites = drafted(tmp_path, table.rename(columns={"site": "Study site no"}), "died")
+    assert len(sites) == 9 and "county_code" not in study.variables
+    assert len(study.variables["region"].levels) == 12
+    assert (study.variables["days_in_hospital"].type, study.variables["percent"].unit) == (
+        "number",
+        "%",
+    )
+
+
+def test_a_labelled_file_is_drafted_in_its_labels(tmp_path):
+    table, died, _ = followed()
+    labels, path = {"end": {1: "Dead", 2: "Alive"}}, tmp_path / "all.sav"
+    table = table.assign(end=2 - died)
+    pyreadstat.write_sav(
+        table, path, variable_value_labels=labels, column_labels={"age": "Age (years)"}
+    )
+    study, sites = loaded(tmp_path, draft_study(path, "end"), path)
+    assert (study.variables["age"].unit, study.label("age")) == ("years", "Age (years)")
+    assert sum(site.labels.end.sum() for site in sites.values()) == died.sum()

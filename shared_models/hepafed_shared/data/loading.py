@@ -11,12 +11,14 @@ from hepafed_shared.data.assembly import patients_table, read_patients, without_
 from hepafed_shared.data.exports import read_sites
 from hepafed_shared.data.parsing.declared import expected_levels
 from hepafed_shared.data.parsing.mapping import find_mapping
+from hepafed_shared.data.parsing.repeats import MARKERS
 from hepafed_shared.data.parsing.site import Site
 from hepafed_shared.data.readers.files import table_files
 from hepafed_shared.data.readers.frames import table_of
 from hepafed_shared.data.readers.problems import require_none
 from hepafed_shared.data.readers.statistical import sas_catalogues
 from hepafed_shared.protocol.patients import Patients
+from hepafed_shared.study.data import Data
 from hepafed_shared.study.schema import Study
 
 
@@ -45,10 +47,12 @@ def from_frame(
     mapping: Path | None = None,
     outcomes: bool = True,
 ) -> Patients:
-    """One patient for each row of the frame, in its order, whatever its dtypes."""
+    """One patient for each row or REDCap record of the frame, in order, whatever its dtypes."""
     site, names = Site.at(None, study.data, mapping), expected_levels(study)
     wanted = [header for name in names for header in site.mapping.headers(name)]
-    reader = site.reader(table_of(frame, source, None if study.records else wanted))
+    repeating = any(marker in frame for markers in MARKERS for marker in markers)
+    table = table_of(frame, source, None if study.records or repeating else wanted)
+    reader = site.reader_by_patient(table)
     reader.report_stray_entries(names)
     patients = read_patients(study, site, reader, outcomes=outcomes)
     require_none(site.problems)
@@ -57,7 +61,7 @@ def from_frame(
 
 def data_files(path: Path, mapping: Path | None = None) -> list[Path]:
     """Every file that loading this site may read."""
-    tables = table_files(path)
-    found = [*tables, *(one for file in tables for one in sas_catalogues(file))]
-    found += filter(None, [find_mapping(path, mapping)])
+    tables, own = table_files(path), find_mapping(path, mapping)
+    found = [*tables, *(one for file in tables for one in sas_catalogues(file)), own]
+    found += Site.at(path, Data(), mapping).dictionary_files if path.exists() else []
     return [file for file in found if isinstance(file, Path)]

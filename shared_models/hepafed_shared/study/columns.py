@@ -113,6 +113,10 @@ class ColumnOutcome(Outcome):
     """The column of follow-up times. Of several, the first that is filled counts."""
 
     @property
+    def time_columns(self) -> tuple[str, ...]:
+        return (self.time,) if isinstance(self.time, str) else self.time or ()
+
+    @property
     def timed(self) -> bool:
         return bool(self.time)
 

@@ -2,8 +2,12 @@
 
 from typing import Literal
 
+from pydantic import Field
+
 from hepafed_shared.arrays import Frozen
 from hepafed_shared.study.columns import DetectionLimits, Level, Name
+
+Repeat = Literal["first", "last"]
 
 
 class Data(Frozen):
@@ -16,3 +20,5 @@ class Data(Frozen):
     """Of follow-up times and horizons. A site that keeps another unit needs it to convert."""
     detection_limits: DetectionLimits | None = None
     """For the laboratory values that do not set their own."""
+    repeats: Repeat | None = Field(None, exclude_if=lambda which: not which)
+    """Which value counts, where a REDCap export has several for a patient."""

@@ -129,6 +129,8 @@ def _describe(kind: type[BaseModel], document: dict[str, Any], problem: ErrorDet
         message = "this key is required"
     elif problem["type"] in ("union_tag_invalid", "union_tag_not_found"):
         message = 'needs type = "number" or type = "category"'
+    elif problem["type"] == "too_short" and problem["input"] == []:
+        message = "this is empty. List the values that belong here"
     elif problem["type"] == "tuple_type":
         message = "should be a list, in square brackets"
     elif problem["loc"] and problem["loc"][-1] in ("bool", "int", "float", "str"):

@@ -41,6 +41,7 @@ RESAVINGS = {
     "whole numbers with a point": CLEAN.replace(",1,", ",1.0,").replace("61", "61.00"),
     "grouped digits": CLEAN.replace("1250.25", '"1,250.25"'),
     "full-width characters": CLEAN.replace("12.5", "１２．５").replace("M", "Ｍ"),
+    "row of units": f"{HEADER}\n,years,F/M,(µmol/L),0/1,[days]\n{BODY}",
     "padding with NUL": CLEAN.replace("M", "M\0\0"),
 }
 
@@ -94,6 +95,11 @@ def test_any_other_encoding_is_read_by_a_setting(tmp_path):
     assert "encoding =" in problem.message
     path = saved(tmp_path, content, f'encoding = "cp1251"\n{levels}')
     assert load_site(STUDY, path).ids[0] == "Пётр"
+
+
+def test_a_row_of_units_is_believed(tmp_path):
+    (problem,) = problems_of(saved(tmp_path, f"{HEADER}\n,years,,mg/dL,,\n{BODY}"))
+    assert "the file says mg/dL and the study µmol/L" in problem.message
 
 
 def test_a_wrong_encoding_setting_is_an_error(tmp_path):

@@ -18,6 +18,8 @@ USUAL_MARKS = DASHES | {
     *("not available", "not recorded", "(blank)", "k.a.", "未知", "不详", "缺失", "未查", "未测"),
 }
 """For a missing value, as tokens. A level that the study declares is never taken for one."""
+SAYS_MISSING = USUAL_MARKS - {"", "none", *DASHES}
+"""As a code's label."""
 
 
 @dataclass(frozen=True)
@@ -49,7 +51,7 @@ class Column:
 
     def coded(self, declared: Collection[str] = ()) -> Self:
         """Without the codes whose label, such as "unknown", says that the value is missing."""
-        marks = (self.marks | USUAL_MARKS) - {"", "none", *DASHES}
+        marks = self.marks | SAYS_MISSING
         labels = self.cells.labels.items()
         blanks = {code: "" for code, to in labels if token(to) in marks and code not in declared}
         return replace(self, cells=self.cells.respelt(blanks))

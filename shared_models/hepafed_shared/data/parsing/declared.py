@@ -24,10 +24,6 @@ class Parsed:
     bounds: dict[str, Bounds] = field(default_factory=dict)
 
 
-def time_columns(outcome: ColumnOutcome) -> tuple[str, ...]:
-    return (outcome.time,) if isinstance(outcome.time, str) else outcome.time or ()
-
-
 def expected_levels(study: Study) -> dict[str, tuple[Level, ...]]:
     """Every column of the patients' table that the study names, with its levels if it has any."""
     found: list[tuple[str | None, tuple[Level, ...]]] = [
@@ -38,7 +34,7 @@ def expected_levels(study: Study) -> dict[str, tuple[Level, ...]]:
     for outcome in study.outcomes.values():
         if isinstance(outcome, ColumnOutcome):
             found.append((outcome.column, outcome.negative + outcome.positive + outcome.competing))
-            found += [(column, ()) for column in time_columns(outcome)]
+            found += [(column, ()) for column in outcome.time_columns]
     if study.comparison:
         arms = study.comparison.treatment
         found.append((arms.column, arms.reference + arms.treated))
@@ -70,7 +66,7 @@ def read_columns(study: Study, reader: Reader, *, outcomes: bool) -> Parsed:
     for name, outcome in study.outcomes.items():
         if outcomes and isinstance(outcome, ColumnOutcome):
             time = np.full(len(reader), np.nan)
-            for column in time_columns(outcome):
+            for column in outcome.time_columns:
                 read = reader.durations(column, time_unit(study, column))
                 time = np.where(np.isnan(time), read, time)
             parsed.events[name], parsed.times[name] = _status(reader, outcome), time

@@ -6,13 +6,27 @@ from collections.abc import Sequence
 import numpy as np
 
 from hepafed_shared.arrays import Floats
-from hepafed_shared.data.parsing.column import DASHES, USUAL_MARKS, Column
+from hepafed_shared.data.parsing.column import DASHES, SAYS_MISSING, USUAL_MARKS, Column
 from hepafed_shared.data.parsing.mapping import ColumnMapping
 from hepafed_shared.data.readers.problems import quoted
 from hepafed_shared.study.columns import Level, token
 
-NEGATIVES = {"0", "no", "n", "false", "absent", "negative", "neg", "never", "无", "否", "阴性"}
+NEGATIVES = {
+    "0",
+    "no",
+    "n",
+    "false",
+    "absent",
+    "negative",
+    "neg",
+    "never",
+    "unchecked",
+    "无",
+    "否",
+    "阴性",
+}
 _SAME_TRUTH = {"true": "1", "false": "0", "1": "true", "0": "false"}
+_CHECKBOXES = {"checked": "1", "unchecked": "0"}
 
 
 def level_key(text: str) -> str:
@@ -28,6 +42,7 @@ def read_levels(column: Column, levels: Sequence[Level], mapping: ColumnMapping)
     declared = {level_key(str(level)): float(at) for at, level in enumerate(levels)}
     if mapping.levels is None:
         known = {_SAME_TRUTH[key]: at for key, at in declared.items() if key in _SAME_TRUTH}
+        known |= {word: declared[key] for word, key in _CHECKBOXES.items() if key in declared}
         known |= declared
     else:
         targets = {level_key(own): level_key(str(to)) for own, to in mapping.levels.items()}
@@ -38,9 +53,10 @@ def read_levels(column: Column, levels: Sequence[Level], mapping: ColumnMapping)
     # The site's own mark for this column wins over a level of the study that is spelt the same.
     known |= {token(mark): np.nan for mark in mapping.missing}
     # The study may list a labelled column's codes or its labels. The labels are what a user sees.
-    named = {level_key(label) for label in column.cells.labels.values()} & known.keys()
-    if named - USUAL_MARKS or (named and not column.cells.labels.keys() & known.keys()):
-        column = column.labelled()
+    labels = {code: to for code, to in column.cells.labels.items() if token(to) not in SAYS_MISSING}
+    fitting = [level_key(label) in known for label in labels.values()]
+    if all(fitting) or (any(fitting) and not labels.keys() <= known.keys()):
+        column = column.labelled() if labels else column
     column = column.coded(known)
     keys = [level_key(text) for text in column.cells.texts.to_pylist()]
     positions = np.array([known.get(key, np.nan) for key in keys], float)

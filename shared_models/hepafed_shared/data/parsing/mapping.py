@@ -12,6 +12,7 @@ from hepafed_shared.data.readers.entries import Entry, inside, parent, readable,
 from hepafed_shared.data.readers.files import table_files
 from hepafed_shared.data.readers.problems import table_error
 from hepafed_shared.study.columns import DetectionLimits, Level, Name, require_distinct
+from hepafed_shared.study.data import Repeat
 from hepafed_shared.study.declarations import suggestion
 from hepafed_shared.study.file import read_toml, validated
 from hepafed_shared.study.units import ANALYTES, find_analyte
@@ -44,6 +45,9 @@ class ColumnMapping(Frozen):
     factor: StrictFloat | None = Field(None, gt=0)
     """Multiplies the site's values, for a conversion that is not built in."""
     detection_limits: DetectionLimits | None = None
+    event: Name | None = None
+    """The REDCap event whose value counts."""
+    repeats: Repeat | None = None
     last_letter: LastLetter | None = None
     """What the A is in the diagnosis "I21.9A"."""
 
@@ -107,6 +111,8 @@ class SiteMapping(TableMapping):
     """The top level describes the patients' table, and gives the other tables their defaults."""
 
     format: Literal[1] = 1
+    dictionary: Name | None = None
+    """REDCap's data dictionary, from the export's folder, if its name does not tell."""
     tables: dict[Name, TableMapping] = Field(default_factory=dict)
 
     @model_validator(mode="after")

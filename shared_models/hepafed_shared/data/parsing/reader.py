@@ -24,8 +24,9 @@ from hepafed_shared.data.parsing.identifiers import read_ids, read_texts
 from hepafed_shared.data.parsing.levels import read_levels
 from hepafed_shared.data.parsing.mapping import TableMapping
 from hepafed_shared.data.parsing.numbers import decimal_marks, read_numbers
+from hepafed_shared.data.parsing.repeats import Repeats
 from hepafed_shared.data.readers.cells import Cells, Table, name_key
-from hepafed_shared.data.readers.problems import Problem
+from hepafed_shared.data.readers.problems import Problem, quoted
 from hepafed_shared.study.columns import Level, Number, token
 from hepafed_shared.study.data import Data
 from hepafed_shared.study.declarations import suggestion
@@ -41,9 +42,11 @@ class Reader:
         problems: list[Problem],
         mapping_name: str,
         name: str | None = None,
+        repeats: Repeats | None = None,
     ) -> None:
         """`name` is the table's name in the mapping file; None for the patients' table."""
-        self.table = table
+        self.table = table = repeats.one_row_each() if repeats else table
+        self.repeats = repeats
         self.mapping = mapping
         self.problems = problems
         self._data = data
@@ -189,11 +192,27 @@ class Reader:
             )
         tokens = frozenset(map(token, marks))
         column = Column(name, header, cells, self.table, tokens, self._where, self.problems)
+        if len(found) == 1 and self.repeats:
+            return self._picked(column, self.repeats, found[0])
         if len(found) == 1 or not headers:
             return column
         twice = f"{len(found)} columns have this name. Rename or delete all but one."
         column.report(None, twice if found else self._not_found(column))
         return replace(column, problems=[])  # Its empty cells are no further problem.
+
+    def _picked(self, column: Column, repeats: Repeats, position: int) -> Column:
+        """Of a patient's several rows, the cell that the settings choose."""
+        mapped, events = self.mapping.of(column.name), repeats.events.unique().tolist()
+        pick = repeats.pick(position, mapped.event, mapped.repeats or self._data.repeats)
+        column = replace(column, cells=pick.cells, table=replace(self.table, rows=pick.rows))
+        if mapped.event and not repeats.in_event(mapped.event).any():
+            column.report(None, f"there is no event {mapped.event!r}, only {quoted(events, 12)}.")
+        choice = (
+            f"event = {toml_value(events[0])}, or its " if events[1:] and not mapped.event else ""
+        )
+        message = f"the patient has several different values. Set this column's {choice}repeats = "
+        column.report(pick.differing, message + f'"first" or "last", under {self._columns}.')
+        return column
 
     def _not_found(self, column: Column) -> str:
         headers = {name_key(header): header for header in self.table.headers}

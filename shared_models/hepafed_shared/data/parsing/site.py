@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from difflib import get_close_matches
+from functools import cached_property
 from pathlib import Path
 from typing import Self
 
@@ -17,8 +18,10 @@ from hepafed_shared.data.parsing.mapping import (
     mapping_path,
 )
 from hepafed_shared.data.parsing.reader import Reader
+from hepafed_shared.data.parsing.redcap import Dictionary, dictionaries_beside
+from hepafed_shared.data.parsing.repeats import Repeats
 from hepafed_shared.data.readers.cells import Table, name_key
-from hepafed_shared.data.readers.entries import Entry, inside
+from hepafed_shared.data.readers.entries import Entry, inside, parent
 from hepafed_shared.data.readers.files import Files
 from hepafed_shared.data.readers.frames import Frames
 from hepafed_shared.data.readers.problems import Problem, quoted, table_error
@@ -60,6 +63,33 @@ class Site:
         """For the named table of the mapping, or else for the patients' table."""
         mapping = self.mapping if name is None else self.mapping.table(name)
         return Reader(table, mapping, self.data, self.problems, self.mapping_name, name)
+
+    def reader_by_patient(self, table: Table) -> Reader:
+        """For the patients' table, where a patient may have several rows."""
+        ids = self.mapping.headers(self.data.patient_id) if self.data.patient_id else ()
+        repeats = Repeats.of(table, ids)
+        return Reader(
+            table, self.mapping, self.data, self.problems, self.mapping_name, None, repeats
+        )
+
+    @cached_property
+    def dictionary_files(self) -> list[Entry]:
+        """Where REDCap's data dictionary may be."""
+        if not isinstance(self.source, Files) or not self.source.files:
+            return []
+        file = self.source.files[0]
+        if self.mapping.dictionary:
+            return [parent(file) / self.mapping.dictionary]
+        return dictionaries_beside(file)
+
+    @cached_property
+    def dictionary(self) -> Dictionary | None:
+        found = next(filter(None, map(Dictionary.read, self.dictionary_files[::-1])), None)
+        if self.mapping.dictionary and not found:
+            raise table_error(
+                self.dictionary_files[0], "this is not a data dictionary of REDCap's."
+            )
+        return found
 
     def has(self, name: str, *aliases: str) -> bool:
         return self._find(self.mapping.table(name), (name, *aliases)) is not None
@@ -105,7 +135,11 @@ class Site:
     def _read(self, opener: Opener, name: str | None, expected: list[str]) -> Reader:
         mapping = self.mapping if name is None else self.mapping.table(name)
         headers = [header for column in expected for header in mapping.headers(column)]
-        table = opener(Request(headers, mapping.encoding, mapping.sheet))
+        fields = self.dictionary.fields if name is None and self.dictionary else []
+        labels = [field.label for field in fields if headers]
+        table = opener(Request(headers + labels, mapping.encoding, mapping.sheet))
+        if fields and self.dictionary:
+            table = self.dictionary.decode(table) or table
         if len(headers) > 2 and not any(map(table.find, headers)):
             raise table_error(
                 table.source,
@@ -113,7 +147,7 @@ class Site:
                 f"Name the site's own columns in {self.mapping_name}."
                 + garbled(table.headers, "that file"),
             )
-        reader = self.reader(table, name)
+        reader = self.reader(table, name) if name else self.reader_by_patient(table)
         if expected:
             reader.report_stray_entries(expected)
         return reader

@@ -84,6 +84,11 @@ class Cells:
         texts = self.texts.filter(used)
         return replace(self, texts=texts, codes=renumbered[codes], stored=self.stored[used])
 
+    def blanked(self, rows: Bools) -> Self:
+        texts = pa.concat_arrays([self.texts, pa.array([""])])
+        codes, stored = np.where(rows, len(self.texts), self.codes), np.append(self.stored, False)
+        return replace(self, texts=texts, codes=codes, stored=stored).take(np.arange(len(codes)))
+
     def respelt(self, spellings: Mapping[str, str]) -> Self:
         if not spellings:
             return self

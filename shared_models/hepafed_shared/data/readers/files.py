@@ -36,7 +36,7 @@ _PROSE = re.compile(r"(read_?me|licen[cs]e|notes|.*\.toml)\.txt", re.IGNORECASE)
 
 
 def entries(folder: Entry) -> list[Entry]:
-    """The folder's tables and folders, without read-me files.
+    """The folder's tables and folders, without read-me files and data dictionaries.
 
     Data in a format that is not read is listed too: to skip it would lose a site unseen.
     """
@@ -47,7 +47,13 @@ def entries(folder: Entry) -> list[Entry]:
         entry
         for entry in held
         if entry.is_dir() or (suffix(entry) in _DATA and not _PROSE.fullmatch(entry.name))
+        if not is_dictionary(entry)
     ]
+
+
+def is_dictionary(entry: Entry) -> bool:
+    """Such as REDCap's Study_DataDictionary_2024-03-05.csv."""
+    return suffix(entry) == ".csv" and "dictionary" in entry.name.lower()
 
 
 def table_files(root: Entry) -> list[Entry]:

@@ -7,8 +7,9 @@ from statistics import median_high
 
 import numpy as np
 
-from hepafed_shared.data.readers.cells import Table, name_key
+from hepafed_shared.data.readers.cells import Table, matching, name_key
 from hepafed_shared.data.readers.problems import quoted
+from hepafed_shared.study import units
 
 HEAD_ROWS = 100
 """The header is looked for in this many rows."""
@@ -16,6 +17,7 @@ HEAD_ROWS = 100
 _TOTAL = re.compile(
     r"((grand |sub)?totals?|sum|summe|gesamt|mean|average|median|合计|总计|平均值?)(\W.*)?", re.I
 )
+_NUMBER = r"[<>=+-]* ?\d[\d.,]*"
 _NOTE = re.compile(r"^([#*]|备?注)|: |\S\s+\S+\s+\S|\d (rows|records)\b")
 
 
@@ -44,7 +46,10 @@ def is_note(text: str) -> bool:
 
 
 def trimmed(table: Table) -> Table:
-    """The table without its empty rows and the notes below it. A row of totals is a fault."""
+    """The table without its empty rows, its row of units and the notes below it.
+
+    A row of totals is a fault.
+    """
     filled = np.zeros(len(table), np.int32)
     for cells in table.columns:
         filled += cells.filled
@@ -60,7 +65,28 @@ def trimmed(table: Table) -> Table:
             faults.append(([int(table.rows[row])], message))
         else:
             break
+    if kept.any() and (stated := _units_in(table, int(kept.argmax()))):
+        kept[kept.argmax()] = False
+        columns = [
+            replace(one, unit=stated.get(at, one.unit)) for at, one in enumerate(table.columns)
+        ]
+        table = replace(table, columns=columns)
     return table if kept.all() else replace(table.take(kept), faults=faults)
+
+
+def _units_in(table: Table, row: int) -> dict[int, str]:
+    """By column, if the row has no number of its own, and a unit above a column of numbers."""
+    texts = [cells.text(row) for cells in table.columns]
+    if any(re.fullmatch(_NUMBER, text) for text in texts):
+        return {}
+    bare = (re.sub(r"^in |^[(\[（](.*)[)\]）]$", r"\1", text).strip() for text in texts)
+    return {
+        at: text
+        for at, (text, cells) in enumerate(zip(bare, table.columns, strict=True))
+        if units.is_unit(text)
+        and matching(cells.texts, f"^{_NUMBER}$")[cells.codes].sum()
+        >= max(cells.filled.sum() / 2, 1)
+    }
 
 
 def _stands_alone(table: Table, row: int) -> bool:
