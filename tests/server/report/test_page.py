@@ -137,7 +137,7 @@ def test_the_word_file_holds_each_table_under_its_number_and_over_its_notes(tmp_
     linked = re.findall('href="((?:tables|figures)/.*?)"', page)
     assert {tmp_path / file for file in linked} == set(tmp_path.glob("*/*"))
     pdf = (tmp_path / "figures" / "f.pdf").read_bytes()
-    assert b"/FontFile2" in pdf and b"/Type3" not in pdf
+    assert b"/CharProcs" in pdf and b"/Subtype /Image" not in pdf  # Its own fonts, and no pixels.
 
 
 def test_panels_are_lettered_and_stand_under_one_another_on_a_phone():
