@@ -25,7 +25,7 @@ from tests.support.processes import until
 
 
 @contextmanager
-def avb_consortium(sites: int, *, wired: bool = False) -> Iterator[tuple[Live, list[str]]]:
+def avb_consortium(sites: int, **network: bool) -> Iterator[tuple[Live, list[str]]]:
     """Folders for the cohort's first sites, and the options that fit the study to them."""
     with tempfile.TemporaryDirectory() as name:
         root = Path(name)
@@ -34,7 +34,7 @@ def avb_consortium(sites: int, *, wired: bool = False) -> Iterator[tuple[Live, l
         held_out = [
             site for site in load_study(root / STUDY).validation.held_out if site in exports
         ]
-        with Live(root, exports, wired=wired) as live:
+        with Live(root, exports, **network) as live:
             yield live, ["--set", f"validation.held_out={json.dumps(held_out)}"]
 
 

@@ -6,17 +6,20 @@ ARG TORCH=cpu
 FROM python:3.11-slim-bookworm AS base
 ENV PATH=/opt/hepafed/bin:$PATH PIP_NO_CACHE_DIR=1
 RUN python -m venv /opt/hepafed
+COPY constraints.txt /constraints.txt
 
+# That index has few other packages, so torch's dependencies come with hepafed's.
 FROM base AS cpu
-RUN pip install --index-url https://download.pytorch.org/whl/cpu torch
+RUN pip install --constraint /constraints.txt --no-deps \
+    --index-url https://download.pytorch.org/whl/cpu torch
 
 # PyPI's wheel brings the CUDA libraries with it. The host supplies only the driver.
 FROM base AS cuda
-RUN pip install torch
+RUN pip install --constraint /constraints.txt torch
 
 FROM ${TORCH} AS build
 COPY . /source
-RUN pip install /source
+RUN pip install --constraint /constraints.txt /source
 
 FROM python:3.11-slim-bookworm
 COPY --from=build /opt/hepafed /opt/hepafed

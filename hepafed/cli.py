@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import sqlite3
 import sys
 
 import typer
@@ -30,6 +31,8 @@ def main() -> None:
         app()
     except HepafedError as error:
         sys.exit(f"Error: {error}")
+    except sqlite3.OperationalError as error:
+        sys.exit(f"Error: A database could not be written ({error}). Is the disk full?")
     except OSError as error:
         sys.exit(
             f"Error: {error.filename}: {error.strerror}" if error.filename else f"Error: {error}"

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from hepafed.commands import options
-from hepafed.commands.foreground import foreground
+from hepafed.commands.foreground import AsJson, foreground, show
 from hepafed_shared import files
 from hepafed_shared.errors import HepafedError
 
@@ -24,6 +24,16 @@ Certificate = Annotated[
 Key = Annotated[Path | None, typer.Option(help="That certificate's private key (PEM).")]
 Authority = Annotated[
     Path | None, typer.Option(help="Its issuer (PEM), where that is not a public authority.")
+]
+_PROPOSAL = typer.Argument(metavar="PROPOSAL", help="Its file, or the start of its fingerprint.")
+ProposalName = Annotated[str, _PROPOSAL]
+Without = Annotated[
+    list[str] | None,
+    typer.Option(metavar="SITE", help="Finish without this site, for good. Repeatable."),
+]
+Patience = Annotated[
+    float,
+    typer.Option(min=0, help="Seconds before a round goes on, where training.min_sites is set."),
 ]
 
 
@@ -92,37 +102,38 @@ def rekey(
 def propose(
     folder: Folder,
     study: options.StudyFile,
-    out: Annotated[Path, typer.Option(metavar="PROPOSAL", help="The file to write.")],
+    out: Annotated[
+        Path | None, typer.Option(metavar="PROPOSAL", help="A file to write it to.")
+    ] = None,
     site: Annotated[
         list[str] | None, typer.Option(help="A site to include. The default is all enrolled.")
     ] = None,
     settings: options.Settings = None,
     overwrite: options.Overwrite = False,
 ) -> None:
-    """Write the study and its roster, for each site to approve. One proposal is one run."""
-    from hepafed_shared.analyses.planning import plan_of
+    """Send the study and its roster to each site for approval. One proposal is one run."""
     from hepafed_shared.protocol.consortium.documents import spaced, write_proposal
     from hepafed_shared.study.file import load_study
 
-    files.claim([out], overwrite=overwrite, inputs=[study])
+    files.claim([out] if out else [], overwrite=overwrite, inputs=[study])
     proposal = _opened(folder).propose(load_study(study, settings or ()), site or ())
-    plan_of(proposal.study, proposal.roles).multipliers  # noqa: B018 (it raises what a site would)
-    write_proposal(proposal, out)
+    if out:
+        write_proposal(proposal, out)
     roles, epsilon = proposal.roles, proposal.study.privacy.epsilon
-    typer.echo(
-        f"Wrote {out}: {len(roles.training)} sites to train, {len(roles.held_out)} held out."
-    )
+    done = f"Wrote {out}" if out else "Proposed"
+    typer.echo(f"{done}: {len(roles.training)} sites to train, {len(roles.held_out)} held out.")
     typer.echo(
         f"Differential privacy is on, at ε = {epsilon:g}."
         if epsilon
         else "Differential privacy is off. privacy.epsilon turns it on, and some sites require it."
     )
-    typer.echo(f"Send it to every steward. Its fingerprint is\n  {spaced(proposal.fingerprint)}")
+    typer.echo("Each site receives it when it next connects, and `status` shows who has approved.")
+    typer.echo(f"Its fingerprint is\n  {spaced(proposal.fingerprint)}")
 
 
 @app.command()
 def start(folder: Folder) -> None:
-    """Serve the sites, in the foreground."""
+    """Serve the sites and run the queued studies, in the foreground."""
     with foreground():
         from hepafed_server.coordinator.service import supervise
 
@@ -132,21 +143,19 @@ def start(folder: Folder) -> None:
 @app.command()
 def run(
     folder: Folder,
-    proposal: Annotated[Path, typer.Argument(help="The proposal that the sites approved.")],
+    proposal: ProposalName,
     out: options.Out,
-    patience: Annotated[
-        float,
-        typer.Option(
-            min=0, help="Seconds before a round goes on, where training.min_sites is set."
-        ),
-    ] = 60.0,
+    without: Without = None,
+    patience: Patience = 60.0,
     overwrite: options.Overwrite = False,
 ) -> None:
     """Run a study. The same command resumes it after any interruption."""
-    from hepafed_shared.protocol.consortium.documents import read_proposal
+    from hepafed_server.coordinator.agenda import proposal_of
+    from hepafed_server.coordinator.runs import Order
     from hepafed_shared.protocol.consortium.fleet import RunState, waiting_lines
 
-    coordinator, proposed = _opened(folder), read_proposal(proposal)
+    proposed = proposal_of(coordinator := _opened(folder), proposal)
+    order = Order(out=out, overwrite=overwrite, patience=patience, without=tuple(without or ()))
 
     from hepafed_server.coordinator.run import run
     from hepafed_server.headline import headline
@@ -154,23 +163,17 @@ def run(
 
     said: list[str] = []
     try:
-        with options.progress_bar(ticking=True) as show:
+        with options.progress_bar(ticking=True) as advance:
 
             def on_state(at: RunState) -> None:
-                show(" ".join([at.stage, *waiting_lines(at.waiting)]), at.exchanges, at.expected)
+                advance(" ".join([at.stage, *waiting_lines(at.waiting)]), at.exchanges, at.expected)
                 lines = waiting_lines({s: why for s, why in at.waiting.items() if why != WORKING})
+                lines += [f"The model is final. It is in {at.model}."] * bool(lines and at.model)
                 if lines and lines != said:
                     print(*lines, sep="\n", flush=True)  # Through Rich, so above the bar.
                 said[:] = lines
 
-            completed = run(
-                coordinator,
-                proposed,
-                out,
-                overwrite=overwrite,
-                patience=patience,
-                on_state=on_state,
-            )
+            completed = run(coordinator, proposed, order, on_state)
     except KeyboardInterrupt:
         typer.echo("Interrupted. The same command goes on from here.", err=True)
         raise
@@ -179,11 +182,55 @@ def run(
 
 
 @app.command()
-def status(folder: Folder) -> None:
-    """Show who is connected, how far the study is, and whom it waits for."""
-    from hepafed_server.coordinator.status import status_lines
+def queue(
+    folder: Folder,
+    proposal: ProposalName,
+    out: options.Out,
+    without: Without = None,
+    patience: Patience = 60.0,
+    overwrite: options.Overwrite = False,
+) -> None:
+    """Have `start` run a study in its turn, once every site has approved it."""
+    from hepafed_server.coordinator import agenda
+    from hepafed_server.coordinator.runs import Order
 
-    typer.echo("\n".join(status_lines(_opened(folder))))
+    order = Order(out=out, overwrite=overwrite, patience=patience, without=tuple(without or ()))
+    agenda.enqueue(coordinator := _opened(folder), agenda.proposal_of(coordinator, proposal), order)
+    typer.echo(f"Queued. `hepafed coordinator status` shows it, and the results will be in {out}.")
+
+
+@app.command()
+def cancel(folder: Folder, proposal: ProposalName) -> None:
+    """Withdraw a proposal for good. The sites delete their snapshots, and free unspent budget."""
+    from hepafed_server.coordinator import agenda
+
+    typer.echo(f"Cancelled {agenda.cancel(agenda.named(_opened(folder), proposal)).study}.")
+
+
+@app.command()
+def prune(
+    folder: Folder,
+    proposal: Annotated[str | None, _PROPOSAL] = None,
+    older_than: Annotated[
+        float, typer.Option(min=0, metavar="DAYS", help="Keep those that ended more recently.")
+    ] = 0,
+) -> None:
+    """Delete the journals of finished and cancelled runs. Their results stay."""
+    from hepafed_server.coordinator import agenda
+
+    freed = agenda.prune(_opened(folder), proposal, older_than)
+    for fingerprint, size in freed.items():
+        typer.echo(f"Deleted the journal of {fingerprint[:8]}, {size / 1e6:.1f} MB.")
+    if not freed:
+        typer.echo("There is no journal to delete.")
+
+
+@app.command()
+def status(folder: Folder, as_json: AsJson = False) -> None:
+    """Show who is connected, who has approved, how far a study is, and whom it waits for."""
+    from hepafed_server.coordinator.status import coordinator_status
+
+    show(coordinator_status(_opened(folder)), as_json)
 
 
 def _opened(folder: Path) -> "Coordinator":

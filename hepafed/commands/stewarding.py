@@ -1,24 +1,35 @@
 """The data steward's commands."""
 
+import getpass
+import os
 import shutil
 import textwrap
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from hepafed.commands import options
-from hepafed.commands.foreground import foreground
+from hepafed.commands.foreground import AsJson, foreground, show
 from hepafed_shared.errors import HepafedError
 
 if TYPE_CHECKING:
     from hepafed_client.daemon.folder import SiteFolder
     from hepafed_shared.protocol.consortium.documents import Invitation
+    from hepafed_shared.study.proposal import Proposal
 
 app = typer.Typer(help="Take part in studies as a hospital.", no_args_is_help=True)
 
 Folder = Annotated[Path, typer.Argument(metavar="DIR", help="The site's folder.")]
 Yes = Annotated[bool, typer.Option("--yes", help="Do not ask.")]
+By = Annotated[str, typer.Option(metavar="NAME", help="Who decides, for the audit log.")]
+ProposalName = Annotated[
+    str | None,
+    typer.Argument(
+        help="The proposal's file, or the start of its fingerprint, if there are several."
+    ),
+]
 
 
 @app.command()
@@ -44,6 +55,9 @@ def init(
     min_cell: Annotated[
         int, typer.Option(help="The smallest count to publish, where a study's is smaller.")
     ] = 5,
+    never_left_out: Annotated[
+        bool, typer.Option("--never-left-out", help="Let no exact sum go on without this site.")
+    ] = False,
 ) -> None:
     """Make a site's folder, with its keys and the identity to send to the lead."""
     from hepafed_client.daemon.folder import SiteFolder
@@ -62,6 +76,7 @@ def init(
             "require_per_site_noise": require_per_site_noise,
             "min_colluders": min_colluders,
             "min_cell": min_cell,
+            "never_left_out": never_left_out,
         },
     }
     invited = Invitation.read(invitation)
@@ -73,37 +88,56 @@ def init(
 @app.command()
 def approve(
     folder: Folder,
-    proposal: Annotated[Path, typer.Argument(help="The lead's proposal.")],
+    proposal: ProposalName = None,
     fingerprint: Annotated[
         str | None, typer.Option(help="The whole fingerprint, as another steward has it.")
     ] = None,
+    by: By = "",
     yes: Yes = False,
 ) -> None:
     """Show what a study would have leave this site, and approve it."""
     from hepafed_shared.protocol.consortium.documents import read_proposal, spaced
 
-    site, proposed = _opened(folder), read_proposal(proposal)
+    site = _opened(folder)
+    is_file = Path(proposal or "").is_file()
+    proposed = read_proposal(Path(proposal or "")) if is_file else _received(site, proposal)
     if fingerprint is not None and "".join(fingerprint.lower().split()) != proposed.fingerprint:
         raise HepafedError(
             f"Not approved: this proposal has another fingerprint, {spaced(proposed.fingerprint)}."
         )
 
-    from hepafed_client.daemon import approval, screen
+    from hepafed_client.daemon import approval
 
-    def agrees(sections: list[screen.Section]) -> bool:
-        width = max(76, min(shutil.get_terminal_size().columns, 100))
-        for section in sections:
-            typer.secho(section.title, bold=True)
-            for text in section.paragraphs:
-                hang = "    " if text.startswith("- ") else "  "
-                wrapper = textwrap.TextWrapper(width, "  ", hang, break_on_hyphens=False)
-                typer.echo(wrapper.fill(text))
-            typer.echo()
-        return yes or typer.confirm("Approve?")
-
-    if not approval.approve(site, proposed, agrees):
+    if settled := approval.settled(site, proposed):
+        return typer.echo(settled)
+    review = approval.review(site, proposed)
+    width = max(76, min(shutil.get_terminal_size().columns, 100))
+    for section in review.sections:
+        typer.secho(section.title, bold=True)
+        for text in section.paragraphs:
+            hang = "    " if text.startswith("- ") else "  "
+            typer.echo(textwrap.TextWrapper(width, "  ", hang, break_on_hyphens=False).fill(text))
+        typer.echo()
+    if not (yes or typer.confirm("Are the other sites' keys confirmed, and do you approve?")):
         raise HepafedError("Not approved.")
-    typer.echo(f"Approved. To withdraw: hepafed site revoke {folder} {proposed.fingerprint[:8]}")
+    approval.approve(site, review, by=_who(by), confirmed=fingerprint is not None or not yes)
+    return typer.echo(
+        f"Approved. To withdraw: hepafed site revoke {folder} {proposed.fingerprint[:8]}"
+    )
+
+
+@app.command()
+def decline(
+    folder: Folder,
+    proposal: ProposalName = None,
+    reason: Annotated[str, typer.Option(help="For the lead. Quote no patient's values.")] = "",
+    by: By = "",
+) -> None:
+    """Turn down a proposal that is waiting."""
+    from hepafed_client.daemon import books
+
+    _fetch(site := _opened(folder))
+    typer.echo(f"Declined {books.decline(site, proposal, reason, by=_who(by))}.")
 
 
 @app.command()
@@ -118,11 +152,11 @@ def start(folder: Folder) -> None:
 
 
 @app.command()
-def status(folder: Folder) -> None:
-    """Show whether the coordinator can be reached, and how far the study is."""
-    from hepafed_client.daemon.status import status_lines
+def status(folder: Folder, as_json: AsJson = False) -> None:
+    """Show whether the coordinator can be reached, what waits for you, and how far a study is."""
+    from hepafed_client.daemon.status import site_status
 
-    typer.echo("\n".join(status_lines(_opened(folder))))
+    show(site_status(_opened(folder)), as_json)
 
 
 @app.command()
@@ -157,28 +191,24 @@ def audit(
 @app.command()
 def revoke(
     folder: Folder,
-    proposal: Annotated[
-        str | None,
-        typer.Argument(
-            help="The proposal's file, or the start of its fingerprint, if there are several."
-        ),
-    ] = None,
+    proposal: ProposalName = None,
     everything: Annotated[bool, typer.Option("--all", help="Every approval.")] = False,
+    by: By = "",
 ) -> None:
-    """Withdraw an approval, from the next query on."""
+    """Withdraw an approval at once, and delete its snapshot of the data."""
     from hepafed_client.daemon import books
-    from hepafed_shared.protocol.consortium.documents import read_proposal
+    from hepafed_shared.protocol.consortium.documents import printable
 
-    if proposal and Path(proposal).is_file():
-        proposal = read_proposal(Path(proposal)).fingerprint
-    with _opened(folder).ledger() as book:
-        for title in books.revoke(book, proposal, everything=everything):
-            typer.echo(f"Revoked {title}.")
+    for own in books.revoke(_opened(folder), proposal, by=_who(by), everything=everything):
+        title = f"{own.fingerprint[:8]} {printable(own.study)}"
+        typer.echo(
+            f"Revoked {title}." if own.state == "approved" else f"{title} has ended already."
+        )
 
 
 @app.command()
 def identity(folder: Folder) -> None:
-    """Write identity.json again, after a change of name or min_cell."""
+    """Write identity.json again, after a change of name, min_cell or never_left_out."""
     _introduce(_opened(folder))
 
 
@@ -200,7 +230,7 @@ def rekey(folder: Folder, yes: Yes = False) -> None:
     site = _opened(folder)
     if not yes:
         typer.confirm("No study that is under way can then be finished. Go on?", abort=True)
-    site.rekey()
+    site.rekey(_who())
     _introduce(site)
     typer.echo("The lead enrols it with --replace.")
 
@@ -209,6 +239,26 @@ def _opened(folder: Path) -> "SiteFolder":
     from hepafed_client.daemon.folder import SiteFolder
 
     return SiteFolder(folder.absolute())
+
+
+def _who(name: str = "") -> str:
+    account = os.environ.get("SUDO_USER") or getpass.getuser()
+    return f"{name} (account {account})" if name else account
+
+
+def _fetch(site: "SiteFolder") -> None:
+    """Takes in the newest proposals, if the coordinator can be reached."""
+    from hepafed_client.daemon.connection import LinkError
+    from hepafed_client.daemon.sync import connect, sync
+
+    with connect(site) as connection, suppress(LinkError):
+        sync(site, connection)
+
+
+def _received(site: "SiteFolder", which: str | None) -> "Proposal":
+    _fetch(site)
+    with site.ledger() as book:
+        return site.inbox.proposal(book, which)
 
 
 def _trusting(invitation: "Invitation") -> None:

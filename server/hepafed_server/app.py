@@ -11,6 +11,7 @@ from hepafed_server.transport.federation import Progress
 from hepafed_server.transport.grid_link import GridLink
 from hepafed_server.transport.journal import Journal
 from hepafed_server.transport.link import Link
+from hepafed_shared.models.bundle import Bundle
 from hepafed_shared.protocol.flower import handover
 from hepafed_shared.study.proposal import Proposal
 
@@ -22,6 +23,8 @@ class Job:
     on_completed: Callable[[Completed], None]
     on_progress: Callable[[Progress], None] = lambda progress: None
     link: Callable[[Grid], Link] = GridLink
+    on_model: Callable[[Bundle], None] | None = None
+    without: tuple[str, ...] = ()
 
 
 app = ServerApp()
@@ -31,4 +34,7 @@ app = ServerApp()
 def main(grid: Grid, context: Context) -> None:
     job: Job
     with handover.opened(context.run_config[handover.JOB], context) as job:
-        job.on_completed(conduct(job.proposal, job.link(grid), job.journal, job.on_progress))
+        link = job.link(grid)
+        job.on_completed(
+            conduct(job.proposal, link, job.journal, job.on_progress, job.on_model, job.without)
+        )

@@ -1,11 +1,13 @@
 """Conducts a study from its proposal to its results, on any link to the sites."""
 
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterable, Mapping
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
-from hepafed_server.programs.study import study_program
+from hepafed_server.programs.study import analysis_program, model_program
 from hepafed_server.report.findings import Finding
+from hepafed_server.report.sections.lost import lost_findings
 from hepafed_server.report.sections.methods import methods_finding
 from hepafed_server.report.sections.privacy import privacy_finding
 from hepafed_server.transport.federation import Federation, Progress
@@ -13,6 +15,7 @@ from hepafed_server.transport.journal import Journal
 from hepafed_server.transport.link import Link
 from hepafed_shared.analyses.planning import plan_of
 from hepafed_shared.models.bundle import Bundle
+from hepafed_shared.protocol.plan import Plan
 from hepafed_shared.study import extensions
 from hepafed_shared.study.proposal import Proposal
 
@@ -37,30 +40,49 @@ def conduct(
     link: Link,
     journal: Journal,
     on_progress: Callable[[Progress], None] = lambda progress: None,
+    on_model: Callable[[Bundle], None] | None = None,
+    without: Collection[str] = (),
 ) -> Completed:
-    study = proposal.study
-    plan = plan_of(study, proposal.roles)
-    federation = Federation(proposal.fingerprint, plan, link, journal, on_progress)
-    model, found = federation.run(study_program(plan, federation.announce))
+    """`on_model` is given the model as soon as it is final. The sites `without` are lost."""
+    study, approved = proposal.study, plan_of(proposal.study, proposal.roles)
+    if without:
+        proposal.require_dispensable({*without, *(loss.site for loss in journal.losses())})
+    federation = Federation(proposal.fingerprint, approved, link, journal, on_progress, without)
+
+    def completed(findings: list[Finding], plan: Plan) -> Completed:
+        findings += [
+            methods_finding(training.plan, model, federation.absences, training.result.empty),
+            privacy_finding(
+                approved if study.private else plan, federation.asked, proposal.simulated
+            ),
+        ]
+        results: dict[str, Any] = {
+            "format": RESULTS_FORMAT,
+            "study": study.name,
+            "synthetic": study.synthetic,
+            "simulated": proposal.simulated,
+            "fingerprint": proposal.fingerprint,
+            "exchanges": federation.exchanges,
+            "comparison": {},
+        }
+        results |= merged_results(findings)
+        return Completed(proposal, Bundle(study=study, model=model, results=results), findings)
+
+    federation.roll_call()
+    training = federation.stage(partial(model_program, announce=federation.announce))
+    model = training.result.trained.model
+    if on_model:
+        on_model(completed([], training.plan).bundle)
+    if study.private and approved.roles.held_out:
+        federation.roll_call()  # They have long been silent, and can pay for each sum only once.
+    analyses = federation.stage(partial(analysis_program, trained=training.result.trained))
+    found = training.result.results | analyses.result
     sections = {name: extensions.load(extensions.SECTIONS, name) for name in found}
-    findings: list[Finding] = []
+    roles = replace(analyses.plan.roles, empty=training.result.empty)
+    findings = lost_findings(approved, federation.lost, training, analyses)
     for name in sorted(found, key=lambda name: sections[name].position):
-        findings += sections[name].write(study, proposal.roles, found[name])
-    findings += [
-        methods_finding(plan, model, federation.absences),
-        privacy_finding(plan, federation.asked, proposal.simulated),
-    ]
-    results: dict[str, Any] = {
-        "format": RESULTS_FORMAT,
-        "study": study.name,
-        "synthetic": study.synthetic,
-        "simulated": proposal.simulated,
-        "fingerprint": proposal.fingerprint,
-        "exchanges": federation.exchanges,
-        "comparison": {},
-    }
-    results |= merged_results(findings)
-    return Completed(proposal, Bundle(study=study, model=model, results=results), findings)
+        findings += sections[name].write(study, roles, found[name])
+    return completed(findings, analyses.plan)
 
 
 def merged_results(findings: Iterable[Finding]) -> dict[str, Any]:

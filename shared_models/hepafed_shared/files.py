@@ -81,10 +81,10 @@ def stamp(path: Path) -> Stamp:
 
 
 @contextmanager
-def locked(path: Path, refusal: str) -> Iterator[None]:
+def locked(path: Path, refusal: str, seconds: float = 3) -> Iterator[None]:
     try:
         # The wait outlasts `is_locked`, and a process that is just ending.
-        held = FileLock(path, mode=PRIVATE).acquire(timeout=3)
+        held = FileLock(path, mode=PRIVATE).acquire(timeout=seconds)
     except Timeout:
         raise HepafedError(refusal) from None
     with held:

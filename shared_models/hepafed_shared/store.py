@@ -3,7 +3,7 @@
 import sqlite3
 from pathlib import Path
 
-from hepafed_shared.errors import HepafedError
+from hepafed_shared.errors import DiskError, HepafedError
 
 
 def open_store(path: Path | None, schema: str, version: int) -> sqlite3.Connection:
@@ -24,5 +24,6 @@ def open_store(path: Path | None, schema: str, version: int) -> sqlite3.Connecti
         if not found:
             db.executescript(f"BEGIN IMMEDIATE; {schema} PRAGMA user_version = {version}; COMMIT;")
     except sqlite3.DatabaseError as error:
-        raise HepafedError(f"{path} cannot be opened: {error}") from None
+        kind = DiskError if isinstance(error, sqlite3.OperationalError) else HepafedError
+        raise kind(f"{path} cannot be opened: {error}") from None
     return db

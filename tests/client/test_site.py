@@ -186,7 +186,7 @@ def test_changed_data_and_a_revoked_study_are_refused():
         site.approve(consortium.proposal)
     held.pop()
     with site.ledger.writing():
-        site.ledger.revoke(consortium.proposal.fingerprint)
+        site.ledger.end(consortium.proposal.fingerprint, "revoked")
     assert site.reply([packed]) == Reply(Code.NOT_APPROVED)
 
 

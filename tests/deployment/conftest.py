@@ -1,5 +1,6 @@
 import pytest
 
+from hepafed_server.coordinator import agenda
 from tests.support.live import NO_SIMULATION, Live, small_exports, small_study_file
 
 # A FAB that leaves a mark wherever its code is run, and otherwise acts as the real one.
@@ -24,7 +25,8 @@ def consortium(tmp_path_factory):
         patch.setenv("MARKS", str(root / "marks"))
         patch.setenv("NO_PROXY", "localhost,127.0.0.1")
         with Live(root, small_exports(root / "data"), wired=True) as live:
-            live.start_coordinator(first=NO_SIMULATION + MARKING_FAB)
+            live.marking = NO_SIMULATION + MARKING_FAB
+            live.start_coordinator(first=live.marking)
             for name in live.sites:
                 live.start_site(name, first=NO_SIMULATION)
             yield live
@@ -32,10 +34,15 @@ def consortium(tmp_path_factory):
 
 @pytest.fixture
 def live(consortium):
+    for name in set("abcd") - set(consortium.processes):
+        consortium.start_site(name)
     consortium.await_sites()
     yield consortium
     for name in set(consortium.processes) - {"coordinator", *"abcd"}:
         consortium.kill(name, family=True)
+    for run, state in consortium.coordinator.runs():
+        if not state.ended:
+            agenda.cancel(run)
     for site in consortium.coordinator.enrolled():
         if site.name not in "abcd":
             consortium.coordinator.remove(site.name)

@@ -2,17 +2,19 @@
 
 import hashlib
 import json
+import re
 import sqlite3
 from contextlib import closing
 
+import pandas as pd
 import pytest
 
-from hepafed_client.daemon.export import Export
 from hepafed_shared.analyses.planning import plan_of
+from hepafed_shared.data.loading import load_site
 from hepafed_shared.errors import HepafedError
 from hepafed_shared.protocol.consortium.documents import read_proposal, spaced
 from tests.support.processes import hepafed
-from tests.support.studies import small_frame, small_study
+from tests.support.studies import small_frame
 
 
 def shown(idle, name, proposal, *options, typed="y\n"):
@@ -90,10 +92,19 @@ def test_a_lifetime_budget_is_reserved_freed_and_audited_across_a_change_of_keys
         link = hashlib.sha256((link + record["entry"]).encode()).hexdigest()
         assert record["hash"] == link
         events.append(json.loads(record["entry"])["event"])
-    assert events == ["approved", "refused", "revoked", "approved", "revoked", "refused"]
+    assert events == [
+        "policy",
+        "policy",
+        "approved",
+        "refused",
+        "revoked",
+        "approved",
+        "revoked",
+        "refused",
+    ]
 
     with closing(sqlite3.connect(site.private / "ledger.db")) as database, database:
-        database.execute("DELETE FROM audit WHERE number = 6")
+        database.execute("DELETE FROM audit WHERE number = 8")
     with pytest.raises(HepafedError, match="cut short"):
         hepafed("site", "audit", site.path)
     (site.private / "ledger.db").unlink()
@@ -110,13 +121,70 @@ def test_revoke_does_not_guess_between_approvals(idle, study):
     assert hepafed("site", "revoke", folder, "--all").count("Revoked") == 2
 
 
-def test_the_export_is_read_again_only_when_a_file_changes(idle):
-    path, study = idle.exports["a"], small_study()
-    export = Export(path, None)
-    first = export(study)
-    assert export(small_study()) is first
-    path.with_suffix(".mapping.toml").write_text("missing = [-99]")
-    assert export(study) is not first
-    path.unlink()
-    with pytest.raises(HepafedError, match=r"a\.csv"):
-        export(study)
+def test_a_later_proposal_shows_only_who_is_new_or_changed(idle, study):
+    def roster(*options):
+        screen = shown(idle, "a", idle.propose(study(), approvers=()), *options)
+        return screen.partition("The other sites This")[2].partition("Fingerprint")[0]
+
+    assert roster("--yes").count("New: ") == 3
+    unconfirmed = roster()
+    assert "New" not in unconfirmed and "never confirmed the key of: b, c, d" in unconfirmed
+    assert "confirmed the key of every other site" in roster("--yes")
+
+    idle.enrol("e", idle.exports["d"])
+    hepafed("site", "rekey", idle.sites["b"].path, "--yes")
+    hepafed("coordinator", "enroll", idle.lead, idle.sites["b"].identity_file, "--replace")
+    later = roster()
+    assert re.findall(r"- ([\w ]+: \w),", later) == ["CHANGED KEY: b", "New: e"]
+    assert spaced(idle.sites["b"].secret().public_mask_key[:32]) in later
+    assert "never confirmed" not in later
+    hepafed("site", "revoke", idle.sites["a"].path, "--all")
+    assert roster().count("New: ") == 4
+
+
+def test_the_log_says_who_approved_on_which_data(idle, study):
+    path, site = idle.propose(study(), approvers=()), idle.sites["a"]
+    shown(idle, "a", path, "--by", "The steward")
+    data = load_site(read_proposal(path).study, idle.exports["a"]).fingerprint()
+    (entry,) = idle.audit("a", path)
+    assert (entry["data"], entry["by"].partition(" (account ")[0]) == (data, "The steward")
+    assert f"on the data {data[:16]}" in hepafed("site", "audit", site.path)
+
+
+@pytest.mark.parametrize("ids", [{}, {"patient_id": None}])
+def test_a_snapshot_is_the_patients_whole_and_ends_with_its_approval(idle, study, ids):
+    frame = pd.read_csv(idle.exports["a"]).assign(surname="Not-in-the-study")
+    frame.assign(id=frame.id + ' 甲"').to_csv(idle.exports["a"], index=False)
+    path, site = idle.propose(study(data=ids), approvers="a"), idle.sites["a"]
+    proposal = read_proposal(path)
+    read, kept = (
+        load_site(proposal.study, idle.exports["a"]),
+        site.snapshots.load(proposal.fingerprint),
+    )
+    assert kept.fingerprint() == read.fingerprint()
+    pd.testing.assert_frame_equal(kept.values, read.values)
+    (file,) = (site.private / "snapshots").iterdir()
+    assert b"Not-in-the-study" not in file.read_bytes()
+    assert file.stat().st_mode & 0o077 == 0
+    hepafed("site", "revoke", site.path)
+    assert not file.exists()
+
+
+def test_a_private_study_warns_a_steward_who_has_no_such_patient(idle, study):
+    rules = {"eligibility": {"age": {"range": [99, 100]}}, "privacy": {"epsilon": 3.0}}
+    screen = shown(idle, "a", idle.propose(study(**rules), approvers=()))
+    assert "Warning: no patient here is used" in screen
+    assert "spends its budget even if this is the only one" in screen
+
+
+def test_a_site_can_forbid_going_on_without_it(idle, study):
+    settings = (site := idle.sites["a"]).settings_file
+    settings.write_text(settings.read_text().replace("left_out = false", "left_out = true"))
+    with pytest.raises(HepafedError, match="send the lead its identity"):
+        idle.propose(study(), approvers="a")
+    hepafed("site", "identity", site.path)
+    hepafed("coordinator", "enroll", idle.lead, site.identity_file)
+    with pytest.raises(HepafedError, match="min_sites"):
+        idle.propose(study(training={"min_sites": 3}), approvers="a")
+    with pytest.raises(HepafedError, match="policy of a forbids"):
+        hepafed(*idle.run_arguments(idle.propose(study(), approvers="a")), "--without", "A")

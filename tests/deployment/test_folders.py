@@ -97,7 +97,7 @@ def test_a_proposal_survives_an_editor_but_not_an_edit(idle, study, encoding):
     fields = json.loads(text)
     for change, cause in (
         ({"roster": fields["roster"][:3]}, "changed after it was proposed"),
-        ({"version": "0.0.1"}, "must run the same version"),
+        ({"protocol": 99}, "install that release"),
     ):
         path.write_text(json.dumps(fields | change))
         with pytest.raises(HepafedError, match=cause):
@@ -138,9 +138,9 @@ def test_a_generated_certificate_is_renewed_under_the_same_invitation(tmp_path, 
     with monkeypatch.context() as patch:
         patch.setattr(certificates, "SERVER_LIFE", timedelta(days=3))
         coordinator = Coordinator.create(tmp_path, "127.0.0.1:1")
-    soon, invitation = coordinator.certificate_expires(), coordinator.invitation()
+    soon, invitation = coordinator.certificate_period()[1], coordinator.invitation()
     coordinator.renew()
-    assert coordinator.certificate_expires() - soon > timedelta(days=300)
+    assert coordinator.certificate_period()[1] - soon > timedelta(days=300)
     certificates.adopt(certificates.Issued(*[coordinator.bundle] * 2, None), invitation)
 
 

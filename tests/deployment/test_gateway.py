@@ -11,7 +11,8 @@ import pytest
 from flwr.app import Message, RecordDict
 
 from hepafed_client.daemon import connection
-from hepafed_client.daemon.connection import Connection, LinkError
+from hepafed_client.daemon.connection import LinkError
+from hepafed_client.daemon.sync import connect
 from hepafed_server.coordinator.control import connected
 from hepafed_server.coordinator.grid import SuperLinkGrid
 from hepafed_server.coordinator.service import supervise
@@ -22,10 +23,6 @@ from tests.support.processes import hepafed, until
 from tests.support.wire import Wire, free_port
 
 pytestmark = pytest.mark.slow
-
-
-def connect(site):
-    return closing(Connection(site.invitation(), site.node_key()))
 
 
 def test_the_coordinator_has_one_port_and_a_site_none(live):
@@ -113,7 +110,9 @@ def test_both_sides_name_a_wrong_clock_or_version(
     clock = SimpleNamespace(time=lambda: time.time() + skew)
     monkeypatch.setattr(connection, "time", clock)
     monkeypatch.setattr(connection.advice, "time", clock)
-    monkeypatch.setattr(connection, "VERSION", version or connection.VERSION)
+    if version:
+        monkeypatch.setattr(connection, "VERSION", version)
+        monkeypatch.setattr(connection, "PROTOCOL", 1)
     assert at_site in hepafed("site", "status", site.path)
     assert at_coordinator in hepafed("coordinator", "status", live.lead)
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.live import small_exports
-from tests.support.processes import LOCAL, Processes, hepafed
+from tests.support.processes import LOCAL, Processes, hepafed, until
 from tests.support.wire import free_port
 
 pytestmark = pytest.mark.slow
@@ -72,7 +72,7 @@ def test_the_guides_lead_from_nothing_to_a_report(tmp_path, study, monkeypatch):
         with chdir(desk):
             services.command("coordinator", *lead.next("start").split()[1:])
         typed(lead.next("propose"), desk)
-        post("proposal.json")
+        until(lambda: "is running" in hepafed("coordinator", "status", desk / "consortium"), "it")
         everyone("approve")
         typed(lead.next("run"), desk)
         assert (desk / "results/report.html").exists()
@@ -81,16 +81,19 @@ def test_the_guides_lead_from_nothing_to_a_report(tmp_path, study, monkeypatch):
             ("status", "finished"),
             ("ledger", "without differential privacy"),
             ("audit", "The log is intact"),
-            ("revoke", "Revoked"),
-            ("trust", "localhost"),
         ):
             assert all(expected in shown for shown in everyone(verb))
+        hepafed("coordinator", "propose", desk / "consortium", desk / "study.toml")
+        for home in homes.values():
+            hepafed("site", "approve", home / "site", "--yes")
+        assert all("Revoked" in shown for shown in everyone("revoke"))
+        assert all("localhost" in shown for shown in everyone("trust"))
         for name in (*homes, "coordinator"):
             services.processes[name].terminate()
             assert services.processes[name].wait(60) == 0
     everyone("rekey")
     collect()
-    for verb in ("enroll", "remove", "rekey"):
+    for verb in ("enroll", "remove", "rekey", "prune"):
         typed(lead.next(verb), desk)
     assert lead.unused == steward.unused == []
 

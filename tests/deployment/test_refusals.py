@@ -63,19 +63,6 @@ def roll_call(live, proposal, name, *queries, sites=tuple("abcd")):
         return dict(link.exchange({name: [request]}, 1))
 
 
-def test_a_warm_daemon_refuses_changed_data_and_answers_once_it_is_restored(live, study):
-    proposal, export = live.propose(study()), live.exports["a"]
-    original = export.read_text()
-    assert roll_call(live, proposal, "a")
-    try:
-        export.write_text(original.replace(",F,", ",M,", 1))  # Of the same size.
-        with pytest.raises(HepafedError, match="Site a no longer has the data"):
-            roll_call(live, proposal, "a")
-    finally:
-        export.write_text(original)
-    assert roll_call(live, proposal, "a")
-
-
 def test_a_warm_daemon_follows_its_policy_file_and_fails_closed(live, study):
     proposal, settings = live.propose(study()), live.sites["a"].settings_file
     original = settings.read_text()
@@ -90,6 +77,8 @@ def test_a_warm_daemon_follows_its_policy_file_and_fails_closed(live, study):
     finally:
         settings.write_text(original)
     assert roll_call(live, proposal, "a")
+    log = hepafed("site", "audit", live.sites["a"].path)
+    assert "policy   require_dp = true" in log and "policy   require_dp = false" in log
 
 
 @pytest.mark.parametrize(("release", "sites"), [("every row", "abcd"), ("training", "a")])

@@ -9,7 +9,7 @@ import pytest
 
 from hepafed_server.transport.grid_link import ABSENT, UNRECORDED
 from hepafed_shared.errors import HepafedError
-from tests.support.live import NO_SIMULATION
+from tests.support.live import NO_SIMULATION, rounds
 from tests.support.processes import hepafed, until
 from tests.support.studies import TINY_NETWORK
 
@@ -41,7 +41,7 @@ def test_a_study_equals_its_simulation_and_leaves_no_message_behind(live, study)
 
 
 def test_a_private_study_survives_every_fault_with_the_same_model_and_charges(live, study):
-    proposal = live.propose(study(training={"rounds": 150}, privacy={"epsilon": 8.0}))
+    proposal = live.propose(rounds(study, 80, privacy={"epsilon": 8.0}))
     chance = random.Random(4)
 
     def some_rounds_later():
@@ -87,8 +87,7 @@ def test_a_private_study_survives_every_fault_with_the_same_model_and_charges(li
 
 
 def test_with_min_sites_training_goes_on_and_statistics_wait(live, study):
-    rounds = {"rounds": 80, "min_sites": 3, "check_every": 1000}
-    proposal = live.propose(study(training=rounds))
+    proposal = live.propose(rounds(study, 80, training={"min_sites": 3, "check_every": 1000}))
     run = live.start_run(proposal, "--patience", 1)
     until(lambda: live.exchange_of(proposal) >= 10, "training")
     live.kill("d")

@@ -1,14 +1,18 @@
 """A real consortium on loopback, made with the product's own commands. Benchmarks use it too."""
 
+import json
+import re
 from collections import Counter
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path
 
 import psutil
 import safetensors.numpy
 import tomli_w
+from typer.testing import CliRunner
 
+from hepafed.cli import app
 from hepafed_client.daemon.folder import SiteFolder
 from hepafed_client.site.ledger import Ledger
 from hepafed_client.site.site import Site
@@ -25,7 +29,8 @@ from hepafed_shared.protocol.flower.identity import own_run
 from hepafed_simulation.consortium import Consortium
 from tests.support.direct import DirectLink
 from tests.support.processes import Processes, hepafed, until
-from tests.support.studies import small_frame, small_study
+from tests.support.proxy import Proxy
+from tests.support.studies import TINY_NETWORK, small_frame, small_study
 from tests.support.wire import Wire, free_port
 
 FLOWER_APP = Path(__file__).parents[2] / "deploy" / "flower-app"
@@ -45,16 +50,42 @@ def small_study_file(path, **sections):
     return path
 
 
+def rounds(study, count, training=(), **sections):
+    """A study file for a network, which takes one exchange a round."""
+    own = {"rounds": count, "sampling_rate": 0.5, **dict(training)}
+    return study(model=TINY_NETWORK, training=own, **sections)
+
+
+def clock_ahead(flag):
+    """Python for a coordinator whose certificates see a clock a year ahead, while `flag` exists."""
+    return f"""
+import datetime, os
+from hepafed_server.coordinator import certificates, folder
+class Ahead(datetime.datetime):
+    @classmethod
+    def now(cls, zone=None):
+        return datetime.datetime.now(zone) + datetime.timedelta(365 * os.path.exists({str(flag)!r}))
+certificates.datetime = folder.datetime = Ahead
+"""
+
+
+def release(version):
+    """Python for a process of another release with the same protocol."""
+    return f"import hepafed_shared.study.proposal as own; own.VERSION = {version!r}"
+
+
 class Live(Processes):
     """Folders for a coordinator and its sites. No process runs until it is asked for.
 
-    With `wired`, the sites reach the coordinator over `self.wire`, which can be cut.
+    With `wired`, the sites reach the coordinator over `self.wire`, which can be cut. With
+    `proxied`, that leads to `self.proxy`, which ends TLS as a hospital's web server would.
     """
 
-    def __init__(self, root, exports, *, wired=False):
+    def __init__(self, root, exports, *, wired=False, proxied=False):
         super().__init__(root)
         self.port, self.exports, self.sites = free_port(), {}, {}
-        self.wire = Wire(self.port) if wired else None
+        self.proxy = Proxy(self.port, self.root / "lead") if proxied else None
+        self.wire = Wire(self.proxy.port if proxied else self.port) if wired else None
         self._numbers = count()
         self.lead = self.root / "lead"
         address = f"localhost:{self.wire.port}" if wired else f"127.0.0.1:{self.port}"
@@ -66,8 +97,8 @@ class Live(Processes):
 
     def __exit__(self, *error):
         super().__exit__(*error)
-        if self.wire:
-            self.wire.close()
+        for between in filter(None, [self.wire, self.proxy]):
+            between.close()
 
     def new_site(self, name, data, *options, invitation=None):
         folder = self.root / f"site-{next(self._numbers)}"
@@ -142,19 +173,46 @@ class Live(Processes):
 
     def superlink(self):
         supervisor = psutil.Process(self.processes["coordinator"].pid)
-        alive = lambda: [p for p in supervisor.children() if p.status() != "zombie"]  # noqa: E731
+
+        def alive():
+            pids = re.findall(r"The SuperLink is process (\d+)", self.log("coordinator"))
+            children = (p for p in supervisor.children() if str(p.pid) in pids)
+            return [child for child in children if child.status() != "zombie"]
+
         return until(alive, "a SuperLink")[0]
 
     @contextmanager
-    def disk_full(self, name):
-        """Every write to a file by the site's daemon fails, as it does on a full disk."""
-        daemon = psutil.Process(self.processes[name].pid)
-        before = daemon.rlimit(psutil.RLIMIT_FSIZE)
-        daemon.rlimit(psutil.RLIMIT_FSIZE, (0, before[1]))
+    def disk_full(self, name, room=0):
+        """No file of the process, or of its children, can be written past `room` bytes."""
+        parent = psutil.Process(self.processes[name].pid)
+        before = parent.rlimit(psutil.RLIMIT_FSIZE)
+
+        def limit(size):
+            with suppress(psutil.NoSuchProcess):
+                parent.rlimit(psutil.RLIMIT_FSIZE, (size, before[1]))
+                for child in parent.children():
+                    child.rlimit(psutil.RLIMIT_FSIZE, (size, before[1]))
+
+        limit(room)
         try:
             yield
         finally:
-            daemon.rlimit(psutil.RLIMIT_FSIZE, before)
+            limit(before[0])
+
+    def status(self, side):
+        """`status --json` of the lead or of a site's folder, with its exit code."""
+        words = ["coordinator", "status", self.lead] if side == "lead" else ["site", "status", side]
+        result = CliRunner().invoke(app, [*map(str, words), "--json"], catch_exceptions=False)
+        return json.loads(result.output) | {"exit": result.exit_code}
+
+    def state_of(self, proposal):
+        return self.coordinator.run(read_proposal(proposal).fingerprint).state()
+
+    def reach(self, proposal, exchange):
+        until(lambda: self.exchange_of(proposal) >= exchange, f"exchange {exchange}", 900)
+
+    def finish(self):
+        assert self.processes["run"].wait(900) == 0, self.log("run")
 
     def waiting(self):
         state = self.coordinator.run_state()

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 import httpx
 
 from hepafed_shared.protocol.consortium.documents import printable
-from hepafed_shared.protocol.consortium.fleet import Rejection, Trouble
+from hepafed_shared.protocol.consortium.fleet import Rejection, Trouble, proxy_limit
 from hepafed_shared.study.proposal import VERSION
 
 _NEW_INVITATION = "ask the lead for the current invitation, and load it with `hepafed site trust`"
@@ -47,10 +47,12 @@ def unreachable(address: str, error: httpx.HTTPError) -> str:
     return f"The connection to {address} broke ({detail})."
 
 
-def rejected(address: str, status: int, body: bytes) -> str:
+def rejected(address: str, status: int, body: bytes, sent: int) -> str:
     try:
         rejection = Rejection.model_validate_json(body)
     except ValueError:
+        if status == httpx.codes.REQUEST_ENTITY_TOO_LARGE:
+            return f"Tell the lead that {proxy_limit(sent)}."
         if status == httpx.codes.NOT_FOUND or httpx.codes.is_redirect(status):
             return not_a_coordinator(address)
         return f"{address} answered with HTTP {status}. The lead will find the cause in its log."
@@ -63,9 +65,13 @@ def rejected(address: str, status: int, body: bytes) -> str:
         ),
         Trouble.VERSION: (
             f"The coordinator runs hepafed {printable(rejection.version[:40])}, and this site "
-            f"{VERSION}. Install the same version on both."
+            f"{VERSION}, and their protocols differ. Install the same version on both."
         ),
         Trouble.TOO_LARGE: "An answer was over the coordinator's limit, which the lead can raise.",
+        Trouble.COPY: (
+            "Another copy of this site's folder is connected, so this one is refused. Keep only "
+            "the copy with the newest ledger. After a move or a reboot, this passes in a minute."
+        ),
         Trouble.NOT_ALLOWED: "The coordinator no longer knows this site's node.",
     }[rejection.trouble]
 

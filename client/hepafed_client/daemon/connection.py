@@ -27,8 +27,16 @@ import hepafed_shared.protocol.flower  # noqa: F401 (it switches Flower's outbou
 from hepafed_client.daemon import advice
 from hepafed_shared.errors import HepafedError
 from hepafed_shared.protocol.consortium.documents import Invitation
-from hepafed_shared.protocol.consortium.fleet import CHECK, HOLD, VERSION_HEADER, RunState
-from hepafed_shared.study.proposal import VERSION
+from hepafed_shared.protocol.consortium.fleet import (
+    COPY_HEADER,
+    HOLD,
+    PROTOCOL_HEADER,
+    SYNC,
+    VERSION_HEADER,
+    Notice,
+    SiteReport,
+)
+from hepafed_shared.study.proposal import PROTOCOL, VERSION
 
 MOST_BYTES = 10**9
 """Of one message from the coordinator."""
@@ -38,9 +46,14 @@ ProtobufT = TypeVar("ProtobufT", bound=Protobuf)
 class LinkError(HepafedError):
     """The coordinator cannot be reached, or has turned the site away. It may pass."""
 
+    def __init__(self, message: str, oversize: int = 0) -> None:
+        super().__init__(message)
+        self.oversize = oversize
+        """The bytes of a request that was too large for the coordinator, or for a proxy."""
+
 
 class Connection:
-    def __init__(self, invitation: Invitation, key: ec.EllipticCurvePrivateKey) -> None:
+    def __init__(self, invitation: Invitation, key: ec.EllipticCurvePrivateKey, copy: str) -> None:
         self.address, self._key = invitation.address, key
         self._public_key = public_key_to_bytes(key.public_key())
         self.node = Node()
@@ -51,7 +64,10 @@ class Connection:
                 timeout=httpx.Timeout(2 * HOLD, connect=10),
                 headers={
                     "content-type": PROTOBUF_MEDIA_TYPE,
+                    "accept-encoding": "gzip",
                     VERSION_HEADER: VERSION,
+                    PROTOCOL_HEADER: str(PROTOCOL),
+                    COPY_HEADER: copy,
                     FLEET_HTTP_PUBLIC_KEY_HEADER: b64encode(self._public_key).decode(),
                 },
             )
@@ -61,11 +77,9 @@ class Connection:
     def close(self) -> None:
         self._http.close()
 
-    def check(self) -> RunState | None:
-        """How the site's study stands, if it is in one."""
-        answer = self._post(CHECK, b"")
+    def sync(self, report: SiteReport) -> Notice:
         try:
-            return RunState.model_validate_json(answer) if answer else None
+            return Notice.model_validate_json(self._post(SYNC, report.model_dump_json().encode()))
         except ValueError:
             raise LinkError(advice.not_a_coordinator(self.address)) from None
 
@@ -100,16 +114,18 @@ class Connection:
     def _post(self, call: str, body: bytes) -> bytes:
         try:
             with self._http.stream("POST", call, content=body, headers=self._signed()) as response:
-                chunks = []
-                for chunk in response.iter_raw():
-                    chunks.append(chunk)
-                    if response.num_bytes_downloaded > MOST_BYTES:
+                content = bytearray()
+                for chunk in response.iter_bytes():  # A proxy may have compressed it.
+                    content += chunk
+                    if len(content) > MOST_BYTES:
                         raise LinkError(f"{self.address} sent over {MOST_BYTES:,} bytes at once.")
         except httpx.HTTPError as error:
             raise LinkError(advice.unreachable(self.address, error)) from None
         if response.status_code != httpx.codes.OK:
-            raise LinkError(advice.rejected(self.address, response.status_code, b"".join(chunks)))
-        return b"".join(chunks)
+            too_large = response.status_code == httpx.codes.REQUEST_ENTITY_TOO_LARGE
+            cause = advice.rejected(self.address, response.status_code, bytes(content), len(body))
+            raise LinkError(cause, len(body) * too_large)
+        return bytes(content)
 
     def _signed(self) -> dict[str, str]:
         # Flower takes a time up to 5 minutes old, and only 5 seconds ahead. Signing the middle of

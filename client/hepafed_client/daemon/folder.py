@@ -10,12 +10,15 @@ from typing import Self
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
+from hepafed_client.daemon.inbox import Inbox
 from hepafed_client.daemon.settings import Settings
+from hepafed_client.daemon.snapshots import Snapshots
 from hepafed_client.site.ledger import Ledger
 from hepafed_shared import files
 from hepafed_shared.errors import HepafedError
-from hepafed_shared.privacy.keys import SiteSecret
+from hepafed_shared.privacy.keys import SiteSecret, derive
 from hepafed_shared.protocol.consortium.documents import Identity, Invitation, node_key_text
+from hepafed_shared.protocol.consortium.fleet import Notice
 from hepafed_shared.study.file import read_toml, validated
 
 _SETTINGS, _INVITATION, _IDENTITY = "site.toml", "invitation.json", "identity.json"
@@ -44,7 +47,8 @@ class SiteFolder:
         # The audit log has a key of its own, so that it outlives a change of the others.
         seal = SiteSecret(token_bytes(32))
         files.write(private / _SEAL, seal.value)
-        Ledger(private / _LEDGER, seal).close()
+        with closing(Ledger(private / _LEDGER, seal)) as ledger, ledger.writing():
+            ledger.note_policy(settings.policy)
         _new_keys(private)
         folder = cls(path)
         folder.trust(invitation)
@@ -70,6 +74,22 @@ class SiteFolder:
     @property
     def log_file(self) -> Path:
         return self.private / "site.log"
+
+    @property
+    def snapshots(self) -> Snapshots:
+        return Snapshots(self.private / "snapshots")
+
+    @property
+    def inbox(self) -> Inbox:
+        return Inbox(self.private / "inbox")
+
+    def copy(self) -> str:
+        """Differs between copies of the folder, on one machine or on two, and says no more."""
+        place = self.private.stat()
+        boot = [path.read_text() for path in Path("/proc/sys/kernel/random").glob("boot_id")]
+        return derive(
+            self.secret().value, "copy", f"{place.st_dev} {place.st_ino} {boot}".encode()
+        ).hex()
 
     def settings(self) -> Settings:
         found = validated(Settings, read_toml(self.settings_file), str(self.settings_file))
@@ -113,19 +133,21 @@ class SiteFolder:
             node_key=node_key_text(self.node_key().public_key()),
             mask_key=self.secret().public_mask_key,
             min_cell=settings.policy.min_cell,
+            never_left_out=settings.policy.never_left_out,
         )
         identity.write(self.identity_file)
         return identity
 
-    def rekey(self) -> Identity:
+    def rekey(self, by: str = "") -> Identity:
         """New keys. Every approval ends, since its roster lists the old ones."""
         self.settings()
         with files.locked(self.daemon_lock, "Stop the site's daemon first."), self.ledger() as book:
             with book.writing():
-                for approval in book.approvals().values():
-                    if not approval.revoked:
-                        book.revoke(approval.fingerprint)
+                for fingerprint in book.standing():
+                    book.end(fingerprint, "revoked", by)
+                self.snapshots.sweep(())
             _new_keys(self.private)
+            self.inbox.receive(Notice())
             return self.publish_identity()
 
     def _secret(self, name: str) -> SiteSecret:

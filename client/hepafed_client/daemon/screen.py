@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from hepafed_client.daemon.roster import roster_lines
 from hepafed_client.daemon.selection import selection
 from hepafed_client.daemon.settings import Settings
 from hepafed_client.site.site import Site
@@ -49,7 +50,8 @@ def sections(
         Section.of("What leaves", _leaving(site.name, releases)),
         Section.of(f"Asked of fewer than {FEWEST_SITES} sites", _few(site.name, plan, few)),
         Section.of("Protection", _protection(site, proposal, plan)),
-        Section.of("Fingerprint", _fingerprint(proposal)),
+        Section.of("The other sites", roster_lines(site.name, site.ledger, proposal)),
+        Section("Fingerprint", [spaced(proposal.fingerprint)]),
     ]
     return [section for section in shown if section.paragraphs]
 
@@ -92,7 +94,10 @@ def _read(settings: Settings, plan: Plan) -> Iterator[str]:
     *_, verdict = findings.lines()
     yield f"The data's check: {verdict}"
     yield from (f"- {warning}" for warning in findings.warnings)
-    yield "The approval holds for the data as it is now. If that changes, the site stops answering."
+    yield (
+        "The approval holds for the data as it is now. The site keeps a private copy of these "
+        "columns until the run ends or is revoked, so the export may change meanwhile."
+    )
 
 
 def _leaving(name: str, releases: list[Release]) -> Iterator[str]:
@@ -150,6 +155,16 @@ def _protection(site: Site, proposal: Proposal, plan: Plan) -> Iterator[str]:
             "model reveal. The masks hold against a coordinator that follows the study, and not "
             "against one that crafts its queries or has all other sites on its side."
         )
+    if study.private:
+        yield "If a site is lost, the lead may finish without it. That costs no site more."
+    elif site.policy.never_left_out:
+        yield "The other sites will not go on without this one. They may go on without another."
+    else:
+        yield (
+            "If a site is lost, the lead may finish without it, and the others then answer again. "
+            "By comparing sums with and without this site, the coordinator could work out this "
+            "site's own totals. policy.never_left_out forbids that."
+        )
     if study.training.min_sites and site.name in plan.roles.training:
         yield f"A training round may go on with as few as {study.training.min_sites} sites. " + (
             "It is then asked again with new noise, which the ε above covers."
@@ -157,14 +172,6 @@ def _protection(site: Site, proposal: Proposal, plan: Plan) -> Iterator[str]:
             else "By comparing its sums with and without this site, the coordinator could then "
             "approximate this site's own update."
         )
-
-
-def _fingerprint(proposal: Proposal) -> Iterator[str]:
-    yield spaced(proposal.fingerprint)
-    yield (
-        "Compare it with the other stewards directly, and not through the coordinator. The masks "
-        "protect this site only if the other sites of the roster are real."
-    )
 
 
 def _fewest(release: Release, name: str) -> int:

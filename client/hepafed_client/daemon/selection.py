@@ -8,6 +8,7 @@ from hepafed_shared.protocol.plan import Plan
 from hepafed_shared.protocol.rows import Cohort, Rows
 from hepafed_shared.study.clinical_sections import Criterion
 from hepafed_shared.study.columns import either
+from hepafed_shared.study.settings import FEWEST_SITES
 
 _USES: dict[Cohort, str] = {
     "fit": "to fit the model",
@@ -43,10 +44,18 @@ def selection(name: str, plan: Plan, patients: Patients) -> Iterator[str]:
     uses = ", ".join(f"{count:,} {_USES[cohort]}" for cohort, count in counts.items())
     eligible = int(rows.mask("eligible").sum())
     yield f"Of {counted(len(patients), 'patient')} here, {eligible:,} are eligible: {uses}."
-    if (study.eligibility or include) and not study.private:
+    if not any(counts.values()):
+        yield "Warning: no patient here is used. Check these rules against the data."
+    if study.private:
         yield (
-            "If few patients at the other sites meet these rules, a sum is close to this site's "
-            "own figures, however many sites it covers. Ask the other stewards for their counts."
+            "A private study cannot tell how many sites have such patients, and spends its budget "
+            "even if this is the only one. Ask the other stewards for their counts."
+        )
+    elif study.eligibility or include:
+        yield (
+            f"The study stops if fewer than {FEWEST_SITES} sites have a patient to train on. But "
+            "if the others have few, a sum is close to this site's own figures. Ask the other "
+            "stewards for their counts."
         )
 
 

@@ -36,6 +36,9 @@ format = 1
 {min_colluders}
 # No published count may be smaller, zero aside. The larger of this and the study's holds.
 {min_cell}
+# Without differential privacy, sums with and without this site can show its own totals. This
+# forbids going on without it.
+{never_left_out}
 """
 _EXAMPLES = {"mapping": "mapping.toml", "lifetime_epsilon": 10.0}
 

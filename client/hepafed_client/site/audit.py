@@ -23,7 +23,10 @@ CREATE TABLE IF NOT EXISTS audit (
     number INTEGER PRIMARY KEY, entry TEXT NOT NULL, hash TEXT NOT NULL);
 CREATE TABLE IF NOT EXISTS seal (only INTEGER PRIMARY KEY CHECK (only = 1), value TEXT NOT NULL);
 """
-Event = Literal["approved", "revoked", "charged", "released", "repeated", "refused"]
+Standing = Literal["approved", "revoked", "finished"]
+STANDINGS: tuple[Standing, ...] = ("approved", "revoked", "finished")
+"""The ledger's column `revoked` holds a place in this."""
+Event = Standing | Literal["declined", "policy", "charged", "released", "repeated", "refused"]
 
 
 @dataclass(frozen=True)
@@ -42,7 +45,7 @@ class Entry:
 class Books:
     """What the ledger's tables hold, row for row."""
 
-    revoked: dict[str, bool]
+    standings: dict[str, Standing]
     """For each approved proposal."""
     reserved: Counter[tuple[Any, ...]]
     charges: Counter[tuple[Any, ...]]
@@ -61,9 +64,14 @@ class AuditLog:
         self._db.execute("INSERT INTO audit (entry, hash) VALUES (?, ?)", (text, link))
         self._db.execute("REPLACE INTO seal VALUES (1, ?)", (self._sealed(self._seal(), link),))
 
-    def entries(self) -> Iterator[Entry]:
-        rows = self._db.execute("SELECT number, entry, hash FROM audit ORDER BY number").fetchall()
+    def entries(self, event: Event | None = None) -> Iterator[Entry]:
+        query = "SELECT * FROM audit WHERE ?1 IS NULL OR instr(entry, ?1) ORDER BY number"
+        rows = self._db.execute(query, (event and f'"event": "{event}"',)).fetchall()
         return (Entry(*row) for row in rows)
+
+    def last(self) -> Entry | None:
+        row = self._db.execute("SELECT * FROM audit ORDER BY number DESC LIMIT 1").fetchone()
+        return Entry(*row) if row else None
 
     def verify(self) -> None:
         link = seal = ""
@@ -79,12 +87,12 @@ class AuditLog:
         """What the books must hold, by the log."""
         last, queries = {}, {}
         for fields in (entry.fields for entry in self.entries()):
-            if fields["event"] in ("approved", "revoked"):
+            if fields["event"] in STANDINGS:
                 last[fields["proposal"]] = fields
             elif fields["event"] in ("charged", "released"):
                 queries[fields["proposal"], fields["sequence"]] = fields["queries"]
         return Books(
-            {proposal: fields["event"] == "revoked" for proposal, fields in last.items()},
+            {proposal: fields["event"] for proposal, fields in last.items()},
             Counter(
                 (p, *charge) for p, fields in last.items() for charge in fields.get("reserved", ())
             ),

@@ -5,22 +5,26 @@ its charge is committed before that, before anything is computed.
 """
 
 import hashlib
+import json
 import sqlite3
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from hepafed_client.site import audit
+from hepafed_client.site.policy import Policy
 from hepafed_shared.errors import HepafedError
 from hepafed_shared.privacy.accounting import Charge
 from hepafed_shared.privacy.keys import SiteSecret, derive
 from hepafed_shared.store import open_store
 from hepafed_shared.study.proposal import Proposal, Sites
 
-FORMAT = 1
+FORMAT = 2
+"""Format 1 has the same tables and fewer kinds of event. It becomes 2 with its next approval, so
+until then the release that wrote it can still finish a run."""
 _SCHEMA = """
 CREATE TABLE IF NOT EXISTS approvals (
     fingerprint TEXT PRIMARY KEY, proposal TEXT NOT NULL, data TEXT NOT NULL,
@@ -45,7 +49,7 @@ class Approval:
     fingerprint: str
     data: str
     """The data's fingerprint, which never leaves the site."""
-    revoked: bool
+    state: audit.Standing
 
 
 @dataclass(frozen=True)
@@ -94,12 +98,20 @@ class Ledger:
         with self._db:
             yield
 
+    @property
+    def current(self) -> bool:
+        """Whether it is of today's format, and so may hold today's events."""
+        return bool(self._db.execute("PRAGMA user_version").fetchone()[0] == FORMAT)
+
     def close(self) -> None:
         self._db.close()
 
-    def approve(self, proposal: Proposal, data: str, planned: Sequence[Charge]) -> None:
+    def approve(
+        self, proposal: Proposal, data: str, planned: Sequence[Charge], **detail: object
+    ) -> None:
+        self._db.execute(f"PRAGMA user_version = {FORMAT}")
         fingerprint = proposal.fingerprint
-        row = fingerprint, proposal.model_dump_json(), data
+        row = fingerprint, proposal.model_dump_json(exclude_unset=True), data
         self._db.execute("REPLACE INTO approvals VALUES (?, ?, ?, 0)", row)
         self._db.execute("DELETE FROM reserved WHERE proposal = ?", (fingerprint,))
         rows = [(fingerprint, *charge) for charge in planned]
@@ -111,17 +123,38 @@ class Ledger:
             study=study.name,
             epsilon=study.privacy.epsilon,
             reserved=planned,
+            data=data,
+            **detail,
         )
 
-    def revoke(self, fingerprint: str) -> None:
+    def end(self, fingerprint: str, state: Literal["revoked", "finished"], by: str = "") -> None:
         """Ends an approval, and frees the part of its budget that was not spent."""
-        self._db.execute("UPDATE approvals SET revoked = 1 WHERE fingerprint = ?", (fingerprint,))
+        row = audit.STANDINGS.index(state), fingerprint
+        self._db.execute("UPDATE approvals SET revoked = ? WHERE fingerprint = ?", row)
         self._db.execute("DELETE FROM reserved WHERE proposal = ?", (fingerprint,))
-        self.audit.append("revoked", fingerprint)
+        self.audit.append(state, fingerprint, by=by)
+
+    def note_policy(self, policy: Policy) -> None:
+        """Logs what has changed since the policy was last logged."""
+        logged: dict[str, Any] = {}
+        for entry in self.audit.entries("policy"):
+            logged |= entry.fields["changed"]
+        if changed := {
+            k: v for k, v in policy.model_dump().items() if (k, v) not in logged.items()
+        }:
+            self.audit.append("policy", "", changed=changed)
 
     def approvals(self) -> dict[str, Approval]:
         rows = self._db.execute("SELECT fingerprint, data, revoked FROM approvals ORDER BY rowid")
-        return {row[0]: Approval(row[0], row[1], bool(row[2])) for row in rows}
+        return {row[0]: Approval(row[0], row[1], audit.STANDINGS[row[2]]) for row in rows}
+
+    def standing(self) -> list[str]:
+        return [own.fingerprint for own in self.approvals().values() if own.state == "approved"]
+
+    def document(self, fingerprint: str) -> dict[str, Any]:
+        """The proposal as plain JSON, which can be read whichever release made it."""
+        query = "SELECT proposal FROM approvals WHERE fingerprint = ?"
+        return dict(json.loads(self._db.execute(query, (fingerprint,)).fetchone()[0]))
 
     def proposal(self, fingerprint: str) -> Proposal:
         query = "SELECT proposal FROM approvals WHERE fingerprint = ?"
@@ -182,7 +215,7 @@ class Ledger:
                 self.audit.verify()
                 logged, booked = self.audit.replay(), self._books()
                 answered = set(self._db.execute("SELECT proposal, sequence FROM answers"))
-        except sqlite3.DatabaseError as error:
+        except (sqlite3.DatabaseError, IndexError) as error:
             raise HepafedError(f"The ledger cannot be read: {error}") from None
         if logged != booked or answered != {charge[:2] for charge in booked.charges}:
             raise HepafedError("The ledger was altered: it differs from its audit log.")
@@ -190,7 +223,7 @@ class Ledger:
     def _books(self) -> audit.Books:
         texts = self._db.execute("SELECT proposal, revoked FROM approvals")
         return audit.Books(
-            {hashlib.sha256(text.encode()).hexdigest(): bool(revoked) for text, revoked in texts},
+            {hashlib.sha256(text.encode()).hexdigest(): audit.STANDINGS[at] for text, at in texts},
             Counter(self._db.execute("SELECT * FROM reserved")),
             Counter(self._db.execute("SELECT * FROM charges")),
         )

@@ -3,6 +3,7 @@
 from pydantic import Field
 
 from hepafed_shared.arrays import Frozen
+from hepafed_shared.study.proposal import Member
 from hepafed_shared.study.schema import Study
 
 
@@ -15,8 +16,10 @@ class Policy(Frozen):
     min_colluders: int = Field(0, ge=0)
     """Shared noise must hold against at least this many sites on the coordinator's side."""
     min_cell: int = Field(1, ge=1)
+    never_left_out: bool = False
+    """Without differential privacy, no sum may go on without this site."""
 
-    def objection(self, study: Study) -> str | None:
+    def objection(self, study: Study, member: Member) -> str | None:
         if not study.private and (
             self.require_dp or self.require_per_site_noise or self.lifetime_epsilon
         ):
@@ -28,4 +31,9 @@ class Policy(Frozen):
             return f"this site requires privacy.colluders of at least {self.min_colluders}"
         if study.privacy.min_cell < self.min_cell:
             return f"this site requires privacy.min_cell of at least {self.min_cell}"
+        if self.never_left_out and not study.private:
+            if study.training.min_sites:
+                return "this site requires that no round goes on without it, by training.min_sites"
+            if not member.never_left_out:
+                return "this site requires never_left_out on the roster; send the lead its identity"
         return None

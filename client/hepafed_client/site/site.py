@@ -27,14 +27,14 @@ from hepafed_shared.protocol.plan import Plan
 from hepafed_shared.protocol.preprocessing import Preprocessing
 from hepafed_shared.protocol.rows import Rows
 from hepafed_shared.protocol.wire import Code, Reply
-from hepafed_shared.study.proposal import VERSION, Proposal
-from hepafed_shared.study.schema import Study
+from hepafed_shared.study.proposal import Proposal
 
 
 @dataclass(frozen=True)
 class _Open:
     """An approved study, warm."""
 
+    proposal: Proposal
     patients: Patients
     data: str
     answerer: Answerer
@@ -61,7 +61,7 @@ class Site:
         name: str,
         secret: SiteSecret,
         ledger: Ledger,
-        data: Callable[[Study], Patients],
+        data: Callable[[Proposal], Patients],
         *,
         policy: Policy = Policy(),  # noqa: B008 (it is immutable)
         device: str = "auto",
@@ -79,24 +79,27 @@ class Site:
         """By request, each private answer that was begun and has not left. None if it failed."""
         self._lock = threading.Lock()
 
-    def approve(self, proposal: Proposal) -> None:
-        """Approves the study on the data as it is now, and reserves its whole budget."""
-        data = self._data(proposal.study).fingerprint()
+    def approve(
+        self, proposal: Proposal, keep: Callable[[], None] = lambda: None, **detail: object
+    ) -> None:
+        """Approves the study on the data as it is now, and reserves its whole budget.
+
+        `keep` is called before the approval takes effect, and `detail` goes into the audit log.
+        """
+        data = self._data(proposal).fingerprint()
         with self.ledger.writing():
             plan = self.review(proposal)
             earlier = self.ledger.approvals().get(proposal.fingerprint)
             if earlier and earlier.data != data and self.ledger.used(proposal.fingerprint):
                 message = "This run has begun on other data. Restore it, or ask for a new proposal."
                 raise RefusalError(Code.DATA_CHANGED, message)
-            self.ledger.approve(proposal, data, plan.charges_at(self.name))
+            self.ledger.approve(proposal, data, plan.charges_at(self.name), **detail)
+            keep()
 
     def review(self, proposal: Proposal) -> Plan:
         """The study's plan, if this site may take part in it. It reads no patient."""
-        if proposal.version != VERSION:
-            message = f"The proposal is for hepafed {proposal.version}, and this is {VERSION}."
-            raise RefusalError(Code.MALFORMED, message)
-        keys = {member.name: member.mask_key for member in proposal.roster}
-        if keys.get(self.name) != self._secret.public_mask_key:
+        own = next((member for member in proposal.roster if member.name == self.name), None)
+        if own is None or own.mask_key != self._secret.public_mask_key:
             message = f"The roster does not list {self.name} with this site's own key."
             raise RefusalError(Code.NOT_APPROVED, message)
         try:
@@ -104,7 +107,7 @@ class Site:
             self.ledger.verify()
         except HepafedError as error:
             raise RefusalError(Code.FAILED, str(error)) from None
-        if objection := self.policy.objection(proposal.study):
+        if objection := self.policy.objection(proposal.study, own):
             raise RefusalError(Code.AGAINST_POLICY, f"Refused: {objection}.")
         plan = plan_of(proposal.study, proposal.roles)
         if limit := self.policy.lifetime_epsilon:
@@ -137,12 +140,16 @@ class Site:
 
     def _answer(self, fingerprint: str, received: Sequence[Received]) -> bytes:
         with self.ledger.writing():
-            answerer = self._opened(fingerprint)
-            plan = answerer.plan
+            warm = self._opened(fingerprint)
+            answerer, plan = warm.answerer, warm.answerer.plan
             for request in () if self._simulated else (each.request for each in received):
                 require_current(self.name, self.ledger, request)
             # A roll call has no asks, and releases nothing.
-            asked = [each for each in vet(self.name, plan, self.ledger, received) if each.asks]
+            asked = [
+                each
+                for each in vet(self.name, warm.proposal, plan, self.ledger, received)
+                if each.asks
+            ]
             for each in asked if plan.study.private else ():
                 self._charge(each)
         for pooled in filter(None, (each.request.pooled for each in received)):
@@ -197,35 +204,41 @@ class Site:
 
     def _require_approved(self, fingerprint: str) -> Approval:
         approval = self.ledger.approvals().get(fingerprint)
-        if approval is None or approval.revoked:
+        if approval is None or approval.state != "approved":
             self._open.pop(fingerprint, None)
-            state = "was revoked" if approval else "is not approved"
+            state = f"was {approval.state}" if approval else "is not approved"
             raise RefusalError(Code.NOT_APPROVED, f"the proposal {state}")
         return approval
 
-    def _opened(self, fingerprint: str) -> Answerer:
+    def _opened(self, fingerprint: str) -> _Open:
         approval, warm = self._require_approved(fingerprint), self._open.get(fingerprint)
-        if warm is None or self._load(warm.answerer.plan.study) is not warm.patients:
+        if warm is None or self._load(warm.proposal) is not warm.patients:
             proposal = self.ledger.proposal(fingerprint)
-            plan, patients = self.review(proposal), self._load(proposal.study)
+            plan, patients = self.review(proposal), self._load(proposal)
             held_out = self.name in plan.roles.held_out
             # Planning has loaded torch if the study needs it. Other studies need no device.
             device = choose_device(self._device) if "torch" in sys.modules else "cpu"
             rows = Rows(plan.study, patients, held_out=held_out, device=device)
             masker = Masker(self.name, self._secret, proposal.roster)
             answerer = Answerer(plan, rows, self._secret, masker, timed=not self._simulated)
-            warm = _Open(patients, patients.fingerprint(), answerer)
+            warm = _Open(proposal, patients, patients.fingerprint(), answerer)
             self._open = {fingerprint: warm}
         if warm.data != approval.data:
             raise RefusalError(Code.DATA_CHANGED, "the data has changed since it was approved")
-        return warm.answerer
+        return warm
 
-    def _load(self, study: Study) -> Patients:
+    def _load(self, proposal: Proposal) -> Patients:
         try:
-            return self._data(study)
+            return self._data(proposal)
         except HepafedError as error:
             log.error("%s cannot read its data: %s", self.name, error)
             raise RefusalError(Code.DATA_CHANGED, "the data can no longer be read") from None
+
+    def forget_ended(self) -> None:
+        """Drops the patients of studies that have ended from memory."""
+        with self._lock:
+            standing = self.ledger.standing()
+            self._open = {own: warm for own, warm in self._open.items() if own in standing}
 
     def refuse(self, fingerprint: str, code: Code, reason: str) -> Reply:
         """Logs a refusal, and gives the reply that says no more than its code."""

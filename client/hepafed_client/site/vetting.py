@@ -9,12 +9,14 @@ from functools import lru_cache
 from safetensors import SafetensorError
 
 from hepafed_client.site.ledger import Answer, Answered, Ledger
+from hepafed_shared.analyses.planning import plan_without
 from hepafed_shared.arrays import Floats, unpack
 from hepafed_shared.errors import HepafedError
 from hepafed_shared.protocol.plan import Plan
 from hepafed_shared.protocol.program import Ask
 from hepafed_shared.protocol.query import Query
 from hepafed_shared.protocol.wire import Code, Request
+from hepafed_shared.study.proposal import Proposal, Sites
 
 
 class RefusalError(HepafedError):
@@ -72,16 +74,22 @@ def read(message: tuple[bytes, ...]) -> list[Received]:
     return received
 
 
-def vet(site: str, plan: Plan, ledger: Ledger, received: Sequence[Received]) -> list[Vetted]:
+def vet(
+    site: str, proposal: Proposal, plan: Plan, ledger: Ledger, received: Sequence[Received]
+) -> list[Vetted]:
     """All requests are vetted before any is answered. A refusal is free, so which one a message
     gets must never depend on an answer."""
-    vetted, wanted = [], Counter[tuple[str, str]]()
+    vetted, wanted, allowed = [], Counter[str](), dict[str, int]()
     for each in received:
         request = each.request
-        asks = [_planned(site, plan, each, index) for index in range(len(request.queries))]
+        reduced = _reduced(proposal, plan, request.without)
+        asks = [_planned(site, reduced, each, index) for index in range(len(request.queries))]
         earlier = ledger.answered(request.proposal, request.sequence)
         if earlier is None:
-            wanted.update((request.proposal, ask.release) for ask in asks)
+            wanted.update(ask.release for ask in asks)
+            # Each loss lets an exact study start again. A private one has only its one budget.
+            starts = 1 if plan.study.private else 1 + len(request.without)
+            allowed |= {ask.release: reduced.releases[ask.release].times * starts for ask in asks}
         elif earlier.request != each.digest.hex():
             raise RefusalError(Code.NUMBER_USED, f"another query as {request.sequence}")
         charges = [(ask.release, plan.charge(ask.release)) for ask in asks]
@@ -89,8 +97,8 @@ def vet(site: str, plan: Plan, ledger: Ledger, received: Sequence[Received]) -> 
             request.proposal, request.sequence, request.sites, each.digest.hex(), charges
         )
         vetted.append(Vetted(request, each.digest, asks, answer, earlier))
-    for (proposal, release), count in wanted.items():
-        if ledger.used(proposal, release) + count > plan.releases[release].times:
+    for release, count in wanted.items():
+        if ledger.used(proposal.fingerprint, release) + count > allowed[release]:
             raise RefusalError(Code.NOT_PLANNED, f"more of {release!r} than was approved")
     return vetted
 
@@ -101,6 +109,18 @@ def require_current(site: str, ledger: Ledger, request: Request) -> None:
     if previous >= 0 and not ledger.answered(request.proposal, previous):
         message = f"the coordinator has this site's answer {previous}, which the ledger lacks"
         raise RefusalError(Code.LEDGER_BEHIND, message)
+
+
+def _reduced(proposal: Proposal, plan: Plan, lost: Sites) -> Plan:
+    if not lost:
+        return plan
+    if len(set(lost)) < len(lost):
+        raise RefusalError(Code.MALFORMED, "a lost site is named twice")
+    try:
+        proposal.require_dispensable(lost)
+    except HepafedError:
+        raise RefusalError(Code.NOT_PLANNED, "going on without these sites") from None
+    return plan_without(plan, lost)
 
 
 def _planned(site: str, plan: Plan, received: Received, index: int) -> Ask:

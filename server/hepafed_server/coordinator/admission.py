@@ -12,11 +12,23 @@ from starlette.responses import Response
 
 from hepafed_server.coordinator.nodes import Node, Nodes
 from hepafed_shared.protocol.consortium.documents import printable
-from hepafed_shared.protocol.consortium.fleet import VERSION_HEADER, Rejection, Trouble
-from hepafed_shared.study.proposal import VERSION
+from hepafed_shared.protocol.consortium.fleet import (
+    COPY_HEADER,
+    PROTOCOL_HEADER,
+    SYNC,
+    VERSION_HEADER,
+    Rejection,
+    Trouble,
+)
+from hepafed_shared.study.proposal import PROTOCOL, VERSION
 
 TOO_LARGE = "its answer was over max_message_mb; raise that in coordinator.toml and restart"
-_STATUS = {Trouble.TOO_LARGE: 413, Trouble.VERSION: 426, Trouble.NOT_ALLOWED: 403}
+_STATUS = {
+    Trouble.TOO_LARGE: 413,
+    Trouble.VERSION: 426,
+    Trouble.NOT_ALLOWED: 403,
+    Trouble.COPY: 409,
+}
 
 
 class RejectedError(Exception):
@@ -39,19 +51,22 @@ def admit(request: Request, nodes: Nodes) -> Node:
     except (KeyError, ValueError, OverflowError):
         raise RejectedError(Trouble.NOT_ENROLLED) from None
     node = nodes.enrolled().get(key)
+    source = request.client.host if request.client else "an unknown address"
     if not (node and verify_signature(bytes_to_public_key(key), timestamp.encode(), signature)):
-        source = request.client.host if request.client else "an unknown address"
-        nodes.stranger = f"{source} at {datetime.now():%Y-%m-%d %H:%M:%S}"
+        nodes.stranger = source, time.time()
         raise RejectedError(Trouble.NOT_ENROLLED)
 
     if not -SYSTEM_TIME_TOLERANCE < age < TIMESTAMP_TOLERANCE + SYSTEM_TIME_TOLERANCE:
         side = "behind" if age > 0 else "ahead of"
         nodes.troubled(node, f"its clock is {side} the coordinator's; set both by NTP")
         raise RejectedError(Trouble.CLOCK)
-    if (version := request.headers.get(VERSION_HEADER, VERSION)) != VERSION:
-        shown = printable(version[:40])
-        nodes.troubled(node, f"it runs hepafed {shown}, and must install {VERSION}")
-        raise RejectedError(Trouble.VERSION)
-    if node.trouble != TOO_LARGE:
-        node.trouble = ""
+    if version := request.headers.get(VERSION_HEADER):  # A stock SuperNode names none.
+        if request.headers.get(PROTOCOL_HEADER) != str(PROTOCOL):
+            shown = printable(version[:40])
+            nodes.troubled(node, f"it runs hepafed {shown}, of another protocol; install {VERSION}")
+            raise RejectedError(Trouble.VERSION)
+        copy = request.headers.get(COPY_HEADER, "")[:64]
+        if not nodes.takes(node, copy, source, claiming=not request.scope["path"].endswith(SYNC)):
+            raise RejectedError(Trouble.COPY)
+    node.trouble = ""
     return node

@@ -55,5 +55,5 @@ def socket_path(private: Path) -> Iterator[str]:
 def connected(private: Path) -> Iterator[Control]:
     with socket_path(private) as path:
         transport = httpx.HTTPTransport(uds=path, verify=False)  # It carries no TLS.
-        with httpx.Client(transport=transport, timeout=None) as http:
+        with httpx.Client(transport=transport, timeout=60) as http:
             yield Control(http)

@@ -11,6 +11,7 @@ from pydantic import Field
 
 from hepafed_server.coordinator import certificates
 from hepafed_server.coordinator.certificates import Issued
+from hepafed_server.coordinator.runs import Run
 from hepafed_shared import files
 from hepafed_shared.arrays import Frozen
 from hepafed_shared.errors import HepafedError
@@ -104,13 +105,17 @@ class Coordinator:
         _Credentials.of(address or before.address, issued).write(self.path)
         return self.invitation() != before
 
-    def certificate_expires(self) -> datetime:
-        return certificates.certificate_of(self.bundle.read_bytes()).not_valid_after_utc
+    def certificate_period(self) -> tuple[datetime, datetime]:
+        certificate = certificates.certificate_of(self.bundle.read_bytes())
+        return certificate.not_valid_before_utc, certificate.not_valid_after_utc
 
     def renew(self) -> None:
-        """Issues a new certificate, if the coordinator is its own authority and one is due."""
-        authority = self.private / "authority.pem"
-        due = self.certificate_expires() - datetime.now(UTC) < certificates.RENEW_WITHIN
+        """Issues a new certificate, if the coordinator is its own authority and one is due.
+
+        One that was issued while the clock was ahead is due as well, since it is not yet valid.
+        """
+        authority, (begins, ends) = self.private / "authority.pem", self.certificate_period()
+        due = not begins <= datetime.now(UTC) <= ends - certificates.RENEW_WITHIN
         if due and authority.exists():
             address = Address.parse(self.invitation().address)
             files.write(self.bundle, certificates.issue(authority.read_bytes(), address))
@@ -146,24 +151,34 @@ class Coordinator:
         return gone
 
     def propose(self, study: Study, names: Sequence[str] = ()) -> Proposal:
-        """One run of the study, among the named sites or else all that are enrolled."""
+        """One run of the study, among the named sites or else all that are enrolled.
+
+        It reaches each site when that next connects.
+        """
+        from hepafed_shared.analyses.planning import plan_of  # No other method needs so much.
+
         sites = self._named(names) if names else self.enrolled()
         if not sites:
             raise HepafedError("No site is enrolled. `hepafed coordinator enroll` comes first.")
-        return Proposal.of(study, [site.member for site in sites], run=token_hex(16))
+        proposal = Proposal.of(study, [site.member for site in sites], run=token_hex(16))
+        plan_of(proposal.study, proposal.roles).multipliers  # noqa: B018 (it raises as a site would)
+        self.run(proposal.fingerprint).offer(proposal)
+        return proposal
+
+    def run(self, fingerprint: str) -> Run:
+        return Run(self.private / "runs" / fingerprint)
+
+    def runs(self) -> list[tuple[Run, RunState]]:
+        """The one that changed last comes last."""
+        found = [
+            (run, state) for run in map(Run, self.private.glob("runs/*")) if (state := run.state())
+        ]
+        return sorted(found, key=lambda pair: pair[0].changed())
 
     def run_state(self) -> RunState | None:
         """Of the run in progress, or else of the last one."""
-        path = self.private / "run.json"
-        if not path.exists():
-            return None
-        found = RunState.model_validate_json(path.read_bytes())
-        if found.state == "running" and not files.is_locked(self.run_lock):
-            return found.model_copy(update={"state": "interrupted"})
-        return found
-
-    def keep_run_state(self, state: RunState) -> None:
-        files.write(self.private / "run.json", state.model_dump_json())
+        begun = [own for _, own in self.runs() if own.state not in ("proposed", "queued")]
+        return max(reversed(begun), key=lambda own: own.state == "running", default=None)
 
     def _named(self, names: Sequence[str]) -> list[Identity]:
         sites = {token(site.name): site for site in self.enrolled()}

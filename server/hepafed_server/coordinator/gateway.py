@@ -11,6 +11,7 @@ from flwr.proto.fleet_pb2 import PullMessagesRequest, PullMessagesResponse, Push
 from flwr.supercore.protobuf.constants import PROTOBUF_MEDIA_TYPE
 from flwr.supercore.protobuf.translation import PROTOBUF_REQUEST_TYPES
 from google.protobuf.message import DecodeError
+from pydantic import ValidationError
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
@@ -18,11 +19,13 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from hepafed_server.coordinator.admission import TOO_LARGE, RejectedError, admit
 from hepafed_server.coordinator.folder import Coordinator
 from hepafed_server.coordinator.nodes import Node, Nodes
+from hepafed_server.coordinator.notices import notice_for
 from hepafed_server.coordinator.relay import Relay
-from hepafed_shared.protocol.consortium.fleet import CHECK, HOLD, VERSION_HEADER, Trouble
+from hepafed_shared.protocol.consortium.fleet import HOLD, SYNC, VERSION_HEADER, SiteReport, Trouble
 from hepafed_shared.web import read_body, replaying
 
 _FLEET = "/v1/fleet/"
+_MOST_REPORT = 10**6
 _CALLS = {
     path.removeprefix(_FLEET): kind
     for (_, path), kind in PROTOBUF_REQUEST_TYPES.items()
@@ -44,19 +47,22 @@ class Gateway:
         response: ASGIApp = Response(status_code=404)
         try:
             if request.method == "POST" and scope["path"].startswith(_FLEET):
-                if call == CHECK:
-                    response = self._check(admit(request, self._nodes))
+                if call == SYNC:
+                    response = await self._sync(request, admit(request, self._nodes))
+                elif call == "check":  # Release 0.1.0 asks this, and is told to upgrade.
+                    admit(request, self._nodes)
                 elif call in _CALLS:
                     response = await self._serve(call, request, admit(request, self._nodes))
         except RejectedError as rejected:
             response = rejected.response()
-        except (DecodeError, ClientDisconnect):
+        except (DecodeError, ValidationError, ClientDisconnect):
             response = Response(status_code=400)
         await response(scope, receive, send)
 
-    def _check(self, node: Node) -> Response:
-        run = self._coordinator.run_state()
-        return Response(run.model_dump_json() if run and node.name in run.sites else "")
+    async def _sync(self, request: Request, node: Node) -> Response:
+        report = SiteReport.model_validate_json(await read_body(request, _MOST_REPORT) or b"")
+        notice = notice_for(self._coordinator, node, report)
+        return Response(notice.model_dump_json(), media_type="application/json")
 
     async def _serve(self, call: str, request: Request, node: Node) -> ASGIApp:
         if (body := await read_body(request, self._limit)) is None:
@@ -76,7 +82,7 @@ class Gateway:
                 return _protobuf(PushMessagesResponse())
             if not node.stock:
                 self._relay.accept(node.id, replies[0])
-                node.trouble = ""
+                node.oversize = ""
                 return _protobuf(PushMessagesResponse())
             if len(asked.message_object_trees) != 1 or replies[0].content.ByteSize():
                 raise RejectedError(Trouble.NOT_ALLOWED)
@@ -105,7 +111,7 @@ class Gateway:
         return PullMessagesResponse()
 
     def _too_large(self, node: Node) -> RejectedError:
-        self._nodes.troubled(node, TOO_LARGE)
+        node.oversize = TOO_LARGE
         return RejectedError(Trouble.TOO_LARGE)
 
     def _passed_on(self, body: bytes, uploader: Node | None) -> ASGIApp:

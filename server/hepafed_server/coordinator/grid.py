@@ -33,7 +33,7 @@ class SuperLinkGrid(PlainGrid):
 
     def push_messages(self, messages: Iterable[Message]) -> Iterable[str]:
         """Sites that are asked the same, one after another, share one call."""
-        ids = []
+        ids: list[str] = []
         for (kind, content), alike in groupby(
             messages, lambda message: (message.metadata.message_type, message.content)
         ):

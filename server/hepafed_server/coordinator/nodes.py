@@ -1,8 +1,11 @@
 """The enrolled sites as nodes of the SuperLink: who is admitted, connected, or in trouble."""
 
+import json
 import logging
 import time
+from contextlib import suppress
 from dataclasses import dataclass
+from datetime import datetime
 
 from flwr.common.constant import HEARTBEAT_DEFAULT_INTERVAL, NOOP_ACCOUNT_NAME, NOOP_FLWR_AID
 from flwr.server.superlink.linkstate import LinkState
@@ -14,6 +17,8 @@ from hepafed_shared import files
 from hepafed_shared.protocol.consortium.fleet import HOLD
 
 log = logging.getLogger("hepafed.coordinator")
+_TENURE = 2 * HOLD + 5
+"""Seconds of silence after which another copy of a site's folder may replace the first."""
 
 
 @dataclass
@@ -21,12 +26,27 @@ class Node:
     id: int
     name: str
     key: bytes
+    mask_key: str = ""
     stock: bool = False
     heard: float | None = None
     trouble: str = ""
     """What its last request was turned away for, and the remedy."""
+    oversize: str = ""
+    """Why its last answer did not arrive, and the remedy."""
+    rival: tuple[str, float] | None = None
+    """Where and when another copy of its folder was last refused."""
     beat: float | None = None
     """When the SuperLink was last told that it is alive, unless it has left since."""
+
+    @property
+    def troubles(self) -> str:
+        found = [self.trouble, self.oversize]
+        if self.rival and time.time() - self.rival[1] < 2 * _TENURE:
+            found.append(
+                f"a second copy of its folder, at {self.rival[0]}, is being refused; its steward "
+                "must stop that copy and delete it"
+            )
+        return "; ".join(filter(None, found))
 
 
 class Nodes:
@@ -36,8 +56,13 @@ class Nodes:
         self._coordinator, self._state = coordinator, state
         self._by_key: dict[bytes, Node] = {}
         self._read: files.Stamp | None = None
-        self.stranger = ""
-        """The last attempt to connect with a key that is not enrolled."""
+        self._began, self._holders_file = time.time(), coordinator.private / "holders.json"
+        self._holders: dict[str, str] = {}
+        """By mask key, the copy of the site's folder that connected last."""
+        with suppress(FileNotFoundError):
+            self._holders = json.loads(self._holders_file.read_bytes())
+        self.stranger = "", 0.0
+        """Where and when a key that is not enrolled last tried to connect."""
         for node in state.get_node_info(statuses=[NodeStatus.ONLINE]):
             state.deactivate_node(node.node_id)
 
@@ -48,9 +73,26 @@ class Nodes:
             for site in self._coordinator.enrolled():
                 key = site.node_key_pem
                 self._by_key[key] = before.get(key) or Node(self._register(key), site.name, key)
-                self._by_key[key].name = site.name
+                self._by_key[key].name, self._by_key[key].mask_key = site.name, site.mask_key
             self._read = stamp
         return self._by_key
+
+    def takes(self, node: Node, copy: str, source: str, *, claiming: bool) -> bool:
+        """Whether this copy of the site's folder may speak for it. Only a daemon is `claiming`."""
+        if (holder := self._holders.get(node.mask_key)) == copy:
+            return True
+        if holder and time.time() - (node.heard or self._began) < _TENURE:
+            if node.rival is None:
+                log.warning(
+                    "%s: a second copy of its folder, at %s, is refused.", node.name, source
+                )
+            node.rival = source, time.time()
+            return False
+        if claiming:
+            self._holders[node.mask_key], node.rival, node.heard = copy, None, time.time()
+            with suppress(OSError):
+                files.write(self._holders_file, json.dumps(self._holders))
+        return True
 
     def alive(self, node: Node) -> None:
         """Any request serves as a heartbeat."""
@@ -83,11 +125,13 @@ class Nodes:
                 connected=node.id in online,
                 stock=node.stock,
                 heard=node.heard,
-                trouble=node.trouble,
+                trouble=node.troubles,
             )
             for node in self.enrolled().values()
         )
-        return Attendance(sites=sites, stranger=self.stranger)
+        source, moment = self.stranger
+        stranger = f"{source} at {datetime.fromtimestamp(moment):%Y-%m-%d %H:%M:%S}"
+        return Attendance(sites=sites, stranger=stranger * (time.time() - moment < 3600))
 
     def _register(self, key: bytes) -> int:
         known = self._state.get_node_id_by_public_key(key)

@@ -1,14 +1,16 @@
-"""`coordinator start`: holds the port, and keeps a SuperLink running on it."""
+"""`coordinator start`: holds the port, keeps a SuperLink running on it, and works off the queue."""
 
-import multiprocessing
 import os
-import signal
 import socket
 import time
+from collections.abc import Callable
+from contextlib import closing
+from functools import partial
 
-from hepafed_server.coordinator import superlink
+from hepafed_server.coordinator import children, superlink
 from hepafed_server.coordinator.folder import Coordinator
 from hepafed_server.coordinator.nodes import log
+from hepafed_server.coordinator.queue import Queue
 from hepafed_shared import files
 from hepafed_shared.errors import HepafedError
 from hepafed_shared.protocol.consortium.address import Address
@@ -19,12 +21,19 @@ _QUICK_DEATH, _MOST_QUICK_DEATHS = 5.0, 5
 def supervise(coordinator: Coordinator) -> None:
     """Runs until it is interrupted."""
     running = f"The coordinator of {coordinator.path} is running already."
-    with files.locked(coordinator.service_lock, running), _bind(coordinator) as port:
+    with (
+        files.locked(coordinator.service_lock, running),
+        _bind(coordinator) as port,
+        closing(Queue(coordinator)) as queue,
+    ):
         log.info("Listening on %s.", Address(*port.getsockname()[:2]))
         failures = 0
         while failures < _MOST_QUICK_DEATHS:
             began = time.monotonic()
-            code = _one_life(coordinator, port)
+            code = _one_life(coordinator, port, queue)
+            if code == os.EX_TEMPFAIL:  # The disk is full, for as long as it is.
+                time.sleep(_QUICK_DEATH)
+                continue
             failed_at_once = code > 0 and time.monotonic() - began < _QUICK_DEATH
             failures = failures + 1 if failed_at_once else 0
             time.sleep(failures)
@@ -34,32 +43,32 @@ def supervise(coordinator: Coordinator) -> None:
     )
 
 
-def _one_life(coordinator: Coordinator, port: socket.socket) -> int:
-    """Runs a SuperLink until it dies or its certificate changes. It has nothing to save."""
-    coordinator.renew()
+def _one_life(coordinator: Coordinator, port: socket.socket, queue: Queue) -> int:
+    """Runs a SuperLink until it dies or its certificate changes."""
+    _attempt(coordinator.renew)
     certificate = files.stamp(coordinator.bundle)
-    # Forked, it has its imports already, and is back within a second.
-    child = multiprocessing.get_context("fork").Process(target=_child, args=(coordinator, port))
-    child.start()
+    child = children.forked(partial(superlink.serve, coordinator, port))
     log.info("The SuperLink is process %s.", child.pid)
     try:
         while child.is_alive() and files.stamp(coordinator.bundle) == certificate:
-            child.join(2)
-            coordinator.renew()
+            child.join(1)
+            _attempt(coordinator.renew)
+            if child.is_alive():
+                _attempt(queue.step)
         if child.is_alive():
             log.info("The certificate has changed. Restarting the SuperLink.")
         else:
             log.warning("The SuperLink ended with code %s. Restarting it.", child.exitcode)
         return child.exitcode or 0
     finally:
-        child.kill()
-        child.join()
+        children.end(child)
 
 
-def _child(coordinator: Coordinator, port: socket.socket) -> None:
-    os.setpgrp()  # Ctrl-C is for the supervisor, which then ends this process.
-    signal.signal(signal.SIGTTOU, signal.SIG_IGN)
-    superlink.serve(coordinator, port)
+def _attempt(chore: Callable[[], None]) -> None:
+    try:
+        chore()
+    except OSError as error:
+        log.warning("%s. The coordinator keeps trying.", error)
 
 
 def _bind(coordinator: Coordinator) -> socket.socket:

@@ -3,9 +3,11 @@ control socket."""
 
 import asyncio
 import logging
-import multiprocessing
 import os
 import socket
+import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import uvicorn
@@ -13,7 +15,8 @@ from flwr.server.superlink.linkstate import LinkStateFactory
 from flwr.supercore.object_store import ObjectStoreFactory
 from flwr.superlink.federation import NoOpFederationManager
 from flwr.superlink.main import create_app
-from starlette.types import ASGIApp
+from sqlalchemy.exc import OperationalError
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 import hepafed_shared.protocol.flower  # noqa: F401 (it switches Flower's outbound calls off)
 from hepafed_server.coordinator.certificates import server_context
@@ -22,7 +25,7 @@ from hepafed_server.coordinator.control_socket import control_app
 from hepafed_server.coordinator.flower_run import FlowerRun
 from hepafed_server.coordinator.folder import Coordinator
 from hepafed_server.coordinator.gateway import Gateway
-from hepafed_server.coordinator.nodes import Nodes
+from hepafed_server.coordinator.nodes import Nodes, log
 from hepafed_server.coordinator.relay import Relay
 from hepafed_shared.protocol.consortium.fleet import HOLD
 
@@ -30,6 +33,22 @@ DATABASE = "superlink.db"
 
 
 def serve(coordinator: Coordinator, port: socket.socket) -> None:
+    with _needing_a_disk():
+        _serve(coordinator, port)
+
+
+@contextmanager
+def _needing_a_disk() -> Iterator[None]:
+    """A half-made change leaves the messages in flight in doubt, so the SuperLink starts afresh."""
+    try:
+        yield
+    except (OperationalError, sqlite3.OperationalError, OSError) as error:
+        cause = getattr(error, "orig", error)
+        log.error("The SuperLink cannot write its files (%s). Is the disk full?", cause)
+        os._exit(os.EX_TEMPFAIL)
+
+
+def _serve(coordinator: Coordinator, port: socket.socket) -> None:
     os.umask(0o077)
     for library in ("flwr", "alembic", "uvicorn"):
         logging.getLogger(library).setLevel(logging.ERROR)
@@ -50,8 +69,6 @@ def serve(coordinator: Coordinator, port: socket.socket) -> None:
         private.bind(path)
 
     async def main() -> None:
-        if supervisor := multiprocessing.parent_process():  # Even if it is killed outright.
-            asyncio.get_running_loop().add_reader(supervisor.sentinel, os._exit, 0)
         serving = asyncio.gather(gateway.serve([port]), control.serve([private]))
         while not serving.done():
             run.current()
@@ -63,8 +80,12 @@ def serve(coordinator: Coordinator, port: socket.socket) -> None:
 
 
 def _server(app: ASGIApp) -> uvicorn.Server:
+    async def guarded(scope: Scope, receive: Receive, send: Send) -> None:
+        with _needing_a_disk():
+            await app(scope, receive, send)
+
     config = uvicorn.Config(
-        app,
+        guarded,
         interface="asgi3",
         lifespan="off",
         ws="none",

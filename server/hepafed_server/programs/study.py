@@ -1,10 +1,12 @@
 """The whole study: train, and only then ask anything of the held-out sites."""
 
+from dataclasses import dataclass, replace
 from typing import Any
 
 from hepafed_server.programs.training import Announce, fit
 from hepafed_shared.analyses.analysis import Context, Trained
 from hepafed_shared.analyses.cohorts import cohort_sizes
+from hepafed_shared.analyses.contributors import empty_sites
 from hepafed_shared.analyses.planning import analyses_of
 from hepafed_shared.disclosure.gate import Gate
 from hepafed_shared.models.risk_model import RiskModel
@@ -12,11 +14,18 @@ from hepafed_shared.protocol.plan import Plan
 from hepafed_shared.protocol.program import Program, together
 
 
-def study_program(
-    plan: Plan, announce: Announce | None = None
-) -> Program[tuple[RiskModel, dict[str, Any]]]:
-    """The model, and the result of each trainer and each analysis by its name."""
+@dataclass(frozen=True)
+class Modelled:
+    trained: Trained
+    results: dict[str, Any]
+    """Each trainer's, by its name."""
+    empty: int
+    """How many training sites had no patient to train on."""
+
+
+def model_program(plan: Plan, announce: Announce | None = None) -> Program[Modelled]:
     study, roles = plan.study, plan.roles
+    empty = yield from empty_sites(plan)
     fits = yield from together({sites: fit(plan, sites, announce) for sites in roles.training_sets})
     main, *others = fits.values()
     trained = Trained(
@@ -24,6 +33,14 @@ def study_program(
         dict(zip(study.predicted, map(float, main.rates.shares), strict=True)),
         {fold: other.model for fold, other in zip(roles.folds, others, strict=True)},
     )
+    return Modelled(trained, Gate.of(study).publish(main.results), empty)
+
+
+def analysis_program(plan: Plan, trained: Trained) -> Program[dict[str, Any]]:
+    """Each analysis's result, by its name. The plan may have fewer sites than trained the model."""
+    study, here = plan.study, plan.roles.training
+    folds = {tuple(s for s in fold if s in here): model for fold, model in trained.folds.items()}
+    trained = replace(trained, folds={fold: model for fold, model in folds.items() if fold})
     sizes = yield from cohort_sizes(plan)
     results = yield from together(
         {
@@ -31,4 +48,11 @@ def study_program(
             for name, own in analyses_of(study).items()
         }
     )
-    return main.model, Gate.of(study).publish(main.results | results)
+    return Gate.of(study).publish(results)
+
+
+def study_program(plan: Plan) -> Program[tuple[RiskModel, dict[str, Any]]]:
+    """Both as one, where no site can be lost."""
+    modelled = yield from model_program(plan)
+    found = yield from analysis_program(plan, modelled.trained)
+    return modelled.trained.model, modelled.results | found

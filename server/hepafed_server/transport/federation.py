@@ -3,14 +3,16 @@
 import hashlib
 import json
 from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
-from typing import TypeVar
+from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from typing import Generic, TypeVar
 
 import numpy as np
 
-from hepafed_server.transport.journal import Journal
+from hepafed_server.transport.journal import Exchange, Journal, Loss
 from hepafed_server.transport.link import Link
+from hepafed_shared.analyses.planning import plan_without
 from hepafed_shared.arrays import Words, unpack
 from hepafed_shared.errors import HepafedError
 from hepafed_shared.protocol import fixed_point
@@ -25,12 +27,33 @@ T = TypeVar("T")
 _AROUND_TRAINING = 14
 """About how many exchanges a study takes besides its rounds."""
 
+HOPELESS = 1e9
+"""The noise of a sum that was paid for and never came."""
+
+
+@dataclass(frozen=True)
+class Stage(Generic[T]):
+    """A program's result, and what that rests on."""
+
+    result: T
+    plan: Plan
+    summed: set[tuple[str, Sites]]
+    """Each release that it has a sum of, with the sites in that sum."""
+    forgone: set[str]
+    """The releases of which a sum was lost with a site."""
+
+
+class _RestartError(Exception):
+    """The program must begin again, by the plan without the lost sites."""
+
 
 @dataclass(frozen=True)
 class Progress:
     stage: str
     exchanges: int
     expected: int
+    answered: Mapping[str, int] = field(default_factory=dict)
+    """The number of each site's last answer, or -1 after a roll call alone."""
 
 
 @dataclass(frozen=True)
@@ -51,25 +74,51 @@ class Federation:
         link: Link,
         journal: Journal,
         on_progress: Callable[[Progress], None] = lambda progress: None,
+        without: Collection[str] = (),
     ) -> None:
+        """The sites `without` which it is to go on count as lost from where the journal ends."""
         self._fingerprint, self._plan, self._link = fingerprint, plan, link
         self._journal, self._on_progress = journal, on_progress
+        self._approved, self._without, self._losses = plan, set(without), journal.losses()
+        self._announced = False
+        self._summed: set[tuple[str, Sites]] = set()
+        self._forgone: set[str] = set()
+        self.lost: Sites = ()
         self._sequence = 0
         self._last: dict[str, int] = {}
         """The number of each site's last answer that is known to have arrived."""
         self._spare = plan.study.training.spare_rounds
         self.exchanges = 0
-        self.asked: dict[str, Counter[str]] = defaultdict(Counter)
+        self.asked = {site: Counter[str]() for site in plan.roles.everyone}
         """For each site, how many queries of each release it was sent."""
         self.absences: Counter[str] = Counter()
         """For each site, how many training rounds went on without it."""
 
     def run(self, program: Program[T]) -> T:
-        self._exchange([])  # A roll call, so that no site spends anything if another will refuse.
+        self.roll_call()
         return drive(program, self._exchange)
+
+    def stage(self, program: Callable[[Plan], Program[T]]) -> Stage[T]:
+        """Runs a program that survives the loss of a site.
+
+        An exact one begins again without the site, so that all its sums cover the same patients.
+        A private one cannot pay twice, and goes on with the sites that are left.
+        """
+        absences = self.absences
+        while True:
+            plan, self._summed, self._forgone = self._plan, set(), set()
+            self.absences = absences.copy()
+            with suppress(_RestartError):
+                result = drive(program(plan), self._exchange)
+                return Stage(result, plan, self._summed, self._forgone)
+
+    def roll_call(self) -> None:
+        """So that no site spends anything if another is away, or will refuse."""
+        self._exchange([])
 
     def announce(self, pooled: Preprocessing) -> None:
         """Tells every site the pooled distributions. A program may call it between exchanges."""
+        self._announced = True
         self._exchange([], pooled)
 
     def _exchange(self, asks: list[Ask], pooled: Preprocessing | None = None) -> list[Sum]:
@@ -78,34 +127,89 @@ class Federation:
         expected = self._plan.study.training.rounds + _AROUND_TRAINING
         while True:
             number, stage = self.exchanges, asks[0].release if asks else "roll call"
-            self._on_progress(Progress(stage, number, max(expected, number + 1)))
-            self.exchanges += 1
+            self._on_progress(Progress(stage, number, max(expected, number + 1), dict(self._last)))
             entry = self._journal.get(number)
-            absent = entry.absent if entry else self._absent(asks, missing)
-            sent = [replace(a, sites=tuple(s for s in a.sites if s not in absent)) for a in asks]
+            if entry is None or entry.state == "sent":
+                self._give_up(number, asks, sent=entry is not None)
+            self._lose(number, sent=False)
+            if not (left := self._left(asks)) and asks:
+                return [self._forgo(ask) for ask in asks]
+            self.exchanges += 1
+            live = list(left.values())
+            absent = entry.absent if entry else self._absent(live, missing)
+            sent = [_less(ask, absent) for ask in live]
             encodings = [self._plan.encoding(ask) for ask in sent]
             requests, places = self._requests(sent, encodings, pooled)
-            digest = hashlib.sha256(b"".join(request.packed for request in requests)).hexdigest()
-            if entry is None:
-                queries = [json.loads(unpack(request.packed)[0]) for request in requests]
-                self._journal.sending(number, digest, absent, json.dumps(queries))
-            elif entry.digest != digest:
-                raise HepafedError(
-                    f"Exchange {number} differs from the journal's, so this run cannot resume. "
-                    "Resume it with the software, and on the machine, that it began with."
-                )
+            self._journalled(number, entry, absent, requests)
+            gone = self._lose(number, sent=True)
+            whole = [request for request in requests if gone.isdisjoint(request.sites)]
             if entry and entry.state != "sent":
                 words, missing = np.frombuffer(entry.sums, "<u8"), entry.missing
             else:
-                words, missing = self._collect(number, requests, self._dispensable(sent))
-            for request in requests if asks else ():
-                self._last |= dict.fromkeys(set(request.sites) - missing, request.sequence)
-            if not missing:
-                self.absences.update(absent)
-                return [
-                    _sum(a, t, words[at]) for a, t, at in zip(sent, encodings, places, strict=True)
-                ]
-            self._spare -= 1
+                words, missing = self._collect(
+                    number, requests, whole, 0 if gone else self._dispensable(sent)
+                )
+            for request in whole:
+                for site in set(request.sites) - missing:
+                    self._last[site] = request.sequence if asks else self._last.get(site, -1)
+            if missing:
+                self._spare -= 1
+            elif len(whole) == len(requests) or (asks and self._plan.study.private):
+                break
+        self.absences.update(absent)
+        sums = {}
+        for index, ask, encoding, at in zip(left, sent, encodings, places, strict=True):
+            if gone.isdisjoint(ask.sites):
+                sums[index] = _sum(ask, encoding, words[at])
+                self._summed.add((ask.release, ask.sites))
+        return [sums.get(index) or self._forgo(ask) for index, ask in enumerate(asks)]
+
+    def _journalled(
+        self, number: int, entry: Exchange | None, absent: frozenset[str], requests: list[_Request]
+    ) -> None:
+        digest = hashlib.sha256(b"".join(request.packed for request in requests)).hexdigest()
+        if entry is None:
+            queries = [json.loads(unpack(request.packed)[0]) for request in requests]
+            self._journal.sending(number, digest, absent, json.dumps(queries))
+        elif entry.digest != digest:
+            raise HepafedError(
+                f"Exchange {number} differs from the journal's, so this run cannot resume. "
+                "Resume it with the software, and on the machine, that it began with."
+            )
+
+    def _give_up(self, number: int, asks: list[Ask], *, sent: bool) -> None:
+        """Journals the lead's decision, at the first exchange that has no outcome."""
+        if not (new := self._without - {loss.site for loss in self._losses}):
+            return
+        spoilt = sent and any(new.intersection(ask.sites) for ask in asks)
+        if spoilt and self._plan.study.private and not self._announced:
+            raise HepafedError(
+                f"{', '.join(sorted(new))} was lost in the first sums, which a private study "
+                "cannot do without. Little has been spent: cancel it, and propose it again."
+            )
+        self._journal.lose([Loss(site, number, sent) for site in sorted(new)])
+        self._losses = self._journal.losses()
+
+    def _lose(self, number: int, *, sent: bool) -> set[str]:
+        if gone := {loss.site for loss in self._losses if loss[1:] == (number, sent)}:
+            self.lost = tuple(sorted(gone.union(self.lost)))
+            self._plan = plan_without(self._approved, self.lost)
+        return gone
+
+    def _left(self, asks: list[Ask]) -> dict[int, Ask]:
+        """The asks that still have a site to go to, by their places."""
+        if not self.lost:
+            return dict(enumerate(asks))
+        groups = [*(ask.sites for ask in asks), *(sites for _, sites in self._summed)]
+        touched = asks and any(set(self.lost).intersection(sites) for sites in groups)
+        if touched and not (self._plan.study.private and (self._summed or self._forgone)):
+            raise _RestartError
+        left = enumerate(_less(ask, self.lost) for ask in asks)
+        return {index: ask for index, ask in left if ask.sites}
+
+    def _forgo(self, ask: Ask) -> Sum:
+        self._forgone.add(ask.release)
+        return Sum(np.zeros(ask.query.size(self._plan.study)), ask.sites, HOPELESS, len(ask.sites))
 
     def _dispensable(self, asks: Sequence[Ask]) -> int:
         """How many more sites this exchange could go on without."""
@@ -134,7 +238,9 @@ class Federation:
                 places[index] = slice(end, end := end + encodings[index].words)
             bits = self._plan.bits(own)
             number, last = self._sequence, [self._last.get(site, -1) for site in sites]
-            packed = request_bytes(self._fingerprint, number, sites, own, pooled, bits, last)
+            packed = request_bytes(
+                self._fingerprint, number, sites, own, pooled, bits, last, self.lost
+            )
             total = np.zeros(end - start, fixed_point.word(bits))
             requests.append(_Request(sites, number, packed, total))
             self._sequence += 1
@@ -144,11 +250,14 @@ class Federation:
         return requests, places
 
     def _collect(
-        self, number: int, requests: Sequence[_Request], dispensable: int
+        self, number: int, requests: Sequence[_Request], whole: Sequence[_Request], dispensable: int
     ) -> tuple[Words, frozenset[str]]:
-        """The sum of the replies, and the sites that it had to give up on."""
+        """The sum of the replies, and the sites that it had to give up on.
+
+        Only the `whole` requests, which have lost no site, are sent. The others' sums stay zero.
+        """
         waiting: dict[str, list[_Request]] = defaultdict(list)
-        for request in requests:
+        for request in whole:
             for site in request.sites:
                 waiting[site].append(request)
         messages = {site: [request.packed for request in own] for site, own in waiting.items()}
@@ -169,6 +278,10 @@ class Federation:
         else:
             self._journal.summed(number, total.astype("<u8", copy=False).tobytes())
         return total, frozenset(waiting)
+
+
+def _less(ask: Ask, gone: Collection[str]) -> Ask:
+    return replace(ask, sites=tuple(site for site in ask.sites if site not in gone))
 
 
 def _sum(ask: Ask, encoding: SumEncoding, words: Words) -> Sum:

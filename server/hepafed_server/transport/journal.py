@@ -7,17 +7,19 @@ import json
 from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from hepafed_shared.errors import HepafedError
 from hepafed_shared.store import open_store
 
-FORMAT = 1
+FORMAT = 2
+"""Format 1 lacks the table of losses. It can be read, and its runs are of an earlier protocol."""
 _SCHEMA = """
 CREATE TABLE IF NOT EXISTS run (identity TEXT NOT NULL);
 CREATE TABLE IF NOT EXISTS exchanges (
     number INTEGER PRIMARY KEY, digest TEXT NOT NULL, absent TEXT NOT NULL, queries TEXT NOT NULL);
 CREATE TABLE IF NOT EXISTS outcomes (number INTEGER PRIMARY KEY, missing TEXT NOT NULL, sums BLOB);
+CREATE TABLE IF NOT EXISTS losses (site TEXT PRIMARY KEY, number INTEGER NOT NULL, sent INTEGER);
 """
 
 
@@ -30,6 +32,14 @@ class Exchange:
     missing: frozenset[str]
     """The sites that did not answer an abandoned exchange."""
     sums: bytes
+
+
+class Loss(NamedTuple):
+    """The lead gave a site up at this exchange, before or after that had been `sent`."""
+
+    site: str
+    number: int
+    sent: bool
 
 
 class Journal:
@@ -79,3 +89,14 @@ class Journal:
     def abandoned(self, number: int, missing: Collection[str]) -> None:
         row = number, json.dumps(sorted(missing))
         self._db.execute("INSERT INTO outcomes VALUES (?, ?, NULL)", row)
+
+    def losses(self) -> list[Loss]:
+        return [
+            Loss(site, at, bool(sent))
+            for site, at, sent in self._db.execute("SELECT * FROM losses")
+        ]
+
+    def lose(self, losses: Collection[Loss]) -> None:
+        self._db.execute("BEGIN IMMEDIATE")
+        with self._db:
+            self._db.executemany("INSERT INTO losses VALUES (?, ?, ?)", losses)

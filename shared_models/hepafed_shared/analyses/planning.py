@@ -1,14 +1,16 @@
 """A study's analyses, and the plan that they and the model add up to."""
 
+from dataclasses import replace
+from functools import lru_cache
 from typing import Any
 
-from hepafed_shared.analyses import cohorts
+from hepafed_shared.analyses import cohorts, contributors
 from hepafed_shared.analyses.analysis import Analysis
 from hepafed_shared.models import base_rates, calibration, distributions
 from hepafed_shared.models.kind import model_kind, trainers_of
 from hepafed_shared.protocol.plan import Plan
 from hepafed_shared.study import extensions
-from hepafed_shared.study.proposal import Roles
+from hepafed_shared.study.proposal import Roles, Sites
 from hepafed_shared.study.schema import Study
 
 
@@ -22,6 +24,7 @@ def plan_of(study: Study, roles: Roles) -> Plan:
     sources = [
         base_rates.releases,
         cohorts.releases,
+        contributors.releases,
         distributions.releases,
         model_kind(study.model.kind).function.releases,
         *(trainer.releases for trainer in trainers_of(study)),
@@ -29,3 +32,23 @@ def plan_of(study: Study, roles: Roles) -> Plan:
         *(analysis.releases for analysis in analyses_of(study).values()),
     ]
     return Plan(study, roles, [release for source in sources for release in source(study, roles)])
+
+
+@lru_cache(maxsize=8)
+def plan_without(approved: Plan, lost: Sites) -> Plan:
+    """The plan by which a study is finished once some of its sites are lost.
+
+    A private study keeps its releases and their noise, so that it costs no site more.
+    """
+    study, roles = approved.study, approved.roles.without(lost)
+    if not lost:
+        return approved
+    if not study.private:
+        return plan_of(study, roles)
+    releases = []
+    for release in approved.releases.values():
+        rests = (tuple(site for site in group if site not in lost) for group in release.groups)
+        releases.append(replace(release, groups=tuple(dict.fromkeys(filter(None, rests)))))
+    plan = Plan(study, roles, releases)
+    plan.multipliers = approved.multipliers
+    return plan

@@ -63,6 +63,11 @@ class Rows:
         return value
 
 
+def sites_with(roles: Roles, cohort: Cohort) -> int:
+    """How many sites a report may say that the cohort's patients come from."""
+    return len(sites_of(roles, cohort)) - roles.empty * (cohort not in ("external", "eligible"))
+
+
 def sites_of(roles: Roles, cohort: Cohort) -> Sites:
     if cohort in ("modelled", "eligible"):
         return roles.everyone

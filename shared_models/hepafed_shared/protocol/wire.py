@@ -34,6 +34,8 @@ class Request(Frozen):
     """Sent with a roll call before training, for each site to compare its own data with."""
     previous: tuple[int, ...] = ()
     """For each of `sites`, the number of its last answer, or -1. A ledger without it is old."""
+    without: Sites = ()
+    """The sites that the lead has given up for lost."""
 
 
 def request_bytes(
@@ -44,6 +46,7 @@ def request_bytes(
     pooled: Preprocessing | None = None,
     bits: Bits = 64,
     previous: Sequence[int] = (),
+    without: Sites = (),
 ) -> bytes:
     queries = tuple(Asked(release=ask.release, query=ask.query) for ask in asks)
     return pack(
@@ -55,6 +58,7 @@ def request_bytes(
             bits=bits,
             pooled=pooled,
             previous=tuple(previous),
+            without=without,
         )
     )
 

@@ -1,7 +1,7 @@
 """The proposal: a study and its roster, which every site approves under one fingerprint."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from importlib.metadata import distributions, version
@@ -18,6 +18,9 @@ from hepafed_shared.study.schema import Study
 from hepafed_shared.study.settings import FEWEST_SITES, MOST_SITES
 
 VERSION = version("hepafed")
+PROTOCOL = 2
+"""Releases with the same protocol can share a run. Raise it with any change to a study's keys, a
+plan, a query, an answer's arithmetic or a message."""
 PRIVATE_SAMPLING_RATE = 0.2
 """Under differential privacy the rate cannot follow from a patient count, so it is fixed."""
 
@@ -32,6 +35,8 @@ class Member(Frozen):
     mask_key: str = Field(pattern="^[0-9a-f]{64}$")
     """The site's public X25519 key."""
     min_cell: int = Field(1, ge=1)
+    never_left_out: bool = Field(False, exclude_if=lambda forbidden: not forbidden)
+    """Without differential privacy, the other sites refuse to go on without this one."""
 
 
 @dataclass(frozen=True)
@@ -42,6 +47,8 @@ class Roles:
     held_out: Sites
     folds: tuple[Sites, ...] = ()
     """The training sites that each fold of the cross-validation leaves out."""
+    empty: int = 0
+    """How many of the training sites are known to have no patient to train on."""
 
     @property
     def everyone(self) -> Sites:
@@ -52,6 +59,13 @@ class Roles:
         """The sets of sites that a model is fitted on: all training sites, then each fold's."""
         rests = (tuple(site for site in self.training if site not in fold) for fold in self.folds)
         return (self.training, *rests)
+
+    def without(self, lost: Collection[str]) -> "Roles":
+        def rest(sites: Sites) -> Sites:
+            return tuple(site for site in sites if site not in lost)
+
+        folds = tuple(filter(None, map(rest, self.folds)))
+        return Roles(rest(self.training), rest(self.held_out), folds)
 
     @classmethod
     def assign(cls, study: Study, names: Sequence[str]) -> Self:
@@ -88,6 +102,7 @@ class Roles:
 class Proposal(Frozen):
     format: Literal[1]
     version: str
+    protocol: int = 1
     run: str = Field(min_length=1, max_length=64)
     """A proposal is approved for one run, so running a study again takes a new proposal."""
     study: Study
@@ -103,6 +118,7 @@ class Proposal(Frozen):
         return cls(
             format=1,
             version=VERSION,
+            protocol=PROTOCOL,
             run=run,
             study=resolved(study, max(member.min_cell for member in roster)),
             roster=tuple(Member(**dict(own)) for own in sorted(roster, key=lambda own: own.name)),
@@ -111,6 +127,7 @@ class Proposal(Frozen):
 
     def check(self) -> None:
         """Raises HepafedError for a proposal that `of` would not have made here."""
+        require_protocol(self.protocol, self.version)
         for package, needed in self.packages.items():
             found = next((own.version for own in distributions(name=package)), None)
             if found != needed:
@@ -119,11 +136,30 @@ class Proposal(Frozen):
                     f"{f'{found} is' if found else 'it is not'} installed here. Install that one."
                 )
         try:
-            same = self.of(self.study, self.roster, self.run).fingerprint == self.fingerprint
+            again = self.of(self.study, self.roster, self.run)
+            same = (
+                again.model_copy(update={"version": self.version}).fingerprint == self.fingerprint
+            )
         except ValueError:
             same = False
         if not same:
             raise HepafedError("The proposal has been edited by hand. Ask the lead for a new one.")
+
+    def require_dispensable(self, lost: Collection[str]) -> None:
+        """Raises HepafedError unless the study may be finished without these sites."""
+        members = {member.name: member for member in self.roster}
+        for name in lost:
+            if name not in members:
+                raise HepafedError(f"The roster has no site {name!r}. {suggestion(name, members)}")
+            if members[name].never_left_out and not self.study.private:
+                raise HepafedError(f"The policy of {name} forbids going on without it.")
+        needed = self.study.training.min_sites or 0
+        left, *folds = map(len, self.roles.without(lost).training_sets)
+        if left < needed or min([left, *folds]) < FEWEST_SITES:
+            raise HepafedError(
+                f"Without {', '.join(sorted(lost))}, a model would rest on {min([left, *folds])} "
+                f"sites, and it needs {max(needed, FEWEST_SITES)}. The study cannot be finished."
+            )
 
     @property
     def simulated(self) -> bool:
@@ -137,6 +173,16 @@ class Proposal(Frozen):
     @cached_property
     def roles(self) -> Roles:
         return Roles.assign(self.study, [member.name for member in self.roster])
+
+
+def require_protocol(protocol: object, release: object) -> None:
+    if protocol != PROTOCOL:
+        raise HepafedError(
+            f"The proposal was made by hepafed {release!r}, of protocol {protocol!r}, and this is "
+            f"{VERSION}, of protocol {PROTOCOL}. If its run has begun, nothing is lost: install "
+            "that release at the coordinator and at every site, and finish it. Otherwise, revoke "
+            "it and have the lead propose again. docs/upgrading.md has the steps."
+        )
 
 
 def resolved(study: Study, min_cell: int = 1) -> Study:

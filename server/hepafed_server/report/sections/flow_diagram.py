@@ -6,7 +6,7 @@ from hepafed_server.report.drawing import Canvas, fitted
 from hepafed_server.report.findings import Figure
 from hepafed_shared.analyses.patients.analysis import Description
 from hepafed_shared.analyses.patients.flow import Flow
-from hepafed_shared.protocol.rows import sites_of
+from hepafed_shared.protocol.rows import sites_with
 from hepafed_shared.stats.estimate import Absent
 from hepafed_shared.study.clinical.eligibility import in_words
 from hepafed_shared.study.columns import either
@@ -58,7 +58,7 @@ def flow_figure(study: Study, roles: Roles, found: Description) -> Figure:
     leaves = [
         f"{_USES[cohort]}\n{count} site{'s' * (count > 1)}, {n(size)}"
         for cohort, size in flow.cohorts.items()
-        if (count := len(sites_of(roles, cohort)))
+        if (count := sites_with(roles, cohort))
     ]
     height = (
         sum(_lines(main) + sum(_lines(s) + 0.6 for s in sides) + _GAP for main, sides in steps)

@@ -12,7 +12,9 @@ from hepafed_shared.study.schema import Study
 _ROLES = {"target": "Predicted", "auxiliary": "Predicted to help the others", "report": "Counted"}
 
 
-def methods_finding(plan: Plan, model: RiskModel, absences: Mapping[str, int]) -> Finding:
+def methods_finding(
+    plan: Plan, model: RiskModel, absences: Mapping[str, int], empty: int = 0
+) -> Finding:
     study, kept = plan.study, model.encoding.preprocessing.variables
     inputs = [
         [study.label(name), _values(variable), "Yes" if name in kept else "No, too often missing"]
@@ -41,7 +43,7 @@ def methods_finding(plan: Plan, model: RiskModel, absences: Mapping[str, int]) -
     return Finding(
         "The model",
         [
-            _procedure(plan, model),
+            _procedure(plan, model, empty),
             Table(
                 "outcomes", "Outcomes", ["Outcome", "Definition", "Use"], outcomes, unknown * timed
             ),
@@ -57,7 +59,7 @@ def methods_finding(plan: Plan, model: RiskModel, absences: Mapping[str, int]) -
     )
 
 
-def _procedure(plan: Plan, model: RiskModel) -> str:
+def _procedure(plan: Plan, model: RiskModel, empty: int) -> str:
     training, validation = plan.study.training, plan.study.validation
     trained = " and ".join(
         f"{in_a_sentence(kind)} ({len(fitted.weights):,} parameters)"
@@ -67,9 +69,13 @@ def _procedure(plan: Plan, model: RiskModel) -> str:
     if training.local_epochs:
         step = f"the sites' changes after {training.local_epochs:g} local epochs were averaged"
     scaled = ", and the risks recalibrated on the tuning rows" * bool(validation.tuning_share)
+    sites = (
+        f"{len(plan.roles.training) - empty} sites"
+        + f" ({empty} more had no patient to train on)" * bool(empty)
+    )
     return (
         f"The study fitted {trained} at "
-        f"{len(plan.roles.training)} sites, in up to {training.rounds} rounds. In each round "
+        f"{sites}, in up to {training.rounds} rounds. In each round "
         f"{step}. At those sites, {validation.internal_share:.0%} of the patients were set aside "
         f"at random for internal validation, and {validation.tuning_share:.0%} of the rest for "
         f"tuning. The intercepts were then refitted{scaled}."

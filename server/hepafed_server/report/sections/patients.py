@@ -9,7 +9,7 @@ from hepafed_server.report.wording import WITHHELD
 from hepafed_shared.analyses.patients.analysis import Description
 from hepafed_shared.analyses.patients.flow import Flow
 from hepafed_shared.analyses.patients.strata import risk_outcome
-from hepafed_shared.protocol.rows import sites_of
+from hepafed_shared.protocol.rows import sites_with
 from hepafed_shared.stats.estimate import Absent
 from hepafed_shared.study.clinical.eligibility import in_words
 from hepafed_shared.study.proposal import Roles
@@ -30,7 +30,7 @@ def _entries(**counts: int | Absent) -> dict[str, Any]:
 def _cohorts(study: Study, roles: Roles, flow: Flow) -> Finding:
     results, rows = {}, []
     for cohort, patients in flow.cohorts.items():
-        sites = len(sites_of(roles, cohort))
+        sites = sites_with(roles, cohort)
         results[cohort] = _entries(patients=patients, sites=sites)
         shown = WITHHELD if isinstance(patients, Absent) else f"{patients:,}"
         use = _USES[cohort] if sites else "None was held out"

@@ -88,7 +88,7 @@ def steady_sum(
     if not singly:
         return gradient_sum(network, weights, features, labels, random, bounds)
     total, losses = torch.zeros_like(weights, dtype=torch.float64), []
-    for x, y in zip(features.split(1), labels.split(1), strict=True):
+    for x, y in zip(torch.split(features, 1), torch.split(labels, 1), strict=True):
         gradient, loss = gradient_sum(network, weights, x, y, random, bounds)
         total += gradient
         losses.append(loss.clone())

@@ -129,7 +129,7 @@ class Network(RiskFunction):
             return self.evaluate(made_up(self.size).numpy() / 4 - 0.125, batch, steady=True)[place]
 
         device, singly = placement(("logits", self.design), rows.device, features.shape[1], trial)
-        batches = features.to(device).split(1) if singly else [features.to(device)]
+        batches = torch.split(features.to(device), 1) if singly else [features.to(device)]
         logits = [self.evaluate(fitted.weights, own.clone(), steady=not singly) for own in batches]
         return torch.cat(logits).cpu().numpy()
 

@@ -104,7 +104,7 @@ def _apply(
     result = update.read(study, total.values)
     # A noised count could be anything, so a private gradient is scaled by the expected one.
     batch = expected if study.private and not study.training.local_epochs else result.patients
-    if batch > 0:
+    if batch > 0 and not total.withheld:
         for kind, own in active.items():
             own.curve.training[done] = result.losses[kind] / batch
             own.step(done, result.changes[kind] / batch)

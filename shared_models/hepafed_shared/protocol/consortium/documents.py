@@ -4,6 +4,7 @@ import hashlib
 import json
 import ssl
 import textwrap
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -17,7 +18,7 @@ from hepafed_shared.arrays import Frozen
 from hepafed_shared.errors import HepafedError
 from hepafed_shared.protocol.consortium.address import AddressText
 from hepafed_shared.study.file import MOST_BYTES, validated
-from hepafed_shared.study.proposal import VERSION, Member, Proposal
+from hepafed_shared.study.proposal import Member, Proposal, require_protocol
 
 
 def printable(text: str) -> str:
@@ -85,6 +86,7 @@ class Identity(_Document):
     """What Flower authenticates its node by: ECDSA P-384, in OpenSSH format."""
     mask_key: str = Field(pattern="^[0-9a-f]{64}$")
     min_cell: int = Field(1, ge=1)
+    never_left_out: bool = Field(False, exclude_if=lambda forbidden: not forbidden)
 
     @field_validator("node_key")
     @classmethod
@@ -95,7 +97,7 @@ class Identity(_Document):
 
     @property
     def member(self) -> Member:
-        return Member(name=self.name, mask_key=self.mask_key, min_cell=self.min_cell)
+        return Member(**self.model_dump(include=set(Member.model_fields)))
 
     @property
     def node_key_pem(self) -> bytes:
@@ -118,11 +120,7 @@ def write_proposal(proposal: Proposal, path: Path) -> None:
 def read_proposal(path: Path) -> Proposal:
     fields = _read(path, "proposal")
     stated = fields.pop("fingerprint", None)
-    if (version := fields.get("version")) != VERSION:
-        raise HepafedError(
-            f"{path} is for hepafed {printable(str(version))}, and this is {VERSION}. "
-            "The coordinator and every site must run the same version."
-        )
+    require_protocol(fields.get("protocol", 1), fields.get("version"))
     proposal = validated(Proposal, fields, str(path))
     if proposal.fingerprint != stated:
         raise HepafedError(
@@ -130,6 +128,24 @@ def read_proposal(path: Path) -> Proposal:
             "A changed study or roster needs `hepafed coordinator propose` again."
         )
     return proposal
+
+
+def chosen(given: str | None, titles: Mapping[str, str]) -> str:
+    """The one of the fingerprints in `titles` that is meant, by its start or by its file.
+
+    The file may be of any release. With one to choose from, nothing need be given.
+    """
+    start = "".join((given or "").lower().split())
+    if given and Path(given).is_file():
+        start = str(_read(Path(given), "proposal").get("fingerprint"))
+    if len(found := [own for own in titles if own.startswith(start)]) != 1:
+        listed = "".join(f"\n  {own[:8]} {printable(title)}" for own, title in titles.items())
+        raise HepafedError(
+            f"Name one of these by its file or the start of its fingerprint:{listed}"
+            if titles
+            else f"There is no proposal to choose from{f', and no file {given}' * bool(given)}."
+        )
+    return found[0]
 
 
 def _write(path: Path, kind: str, fields: dict[str, Any]) -> None:
