@@ -10,13 +10,15 @@ from docx.enum.section import WD_ORIENT
 from docx.enum.style import WD_STYLE_TYPE
 from docx.oxml import OxmlElement, parse_xml
 from docx.oxml.ns import nsdecls
-from docx.shared import Mm, Pt
+from docx.shared import Emu, Mm, Pt
 from docx.table import _Row
 
 from hepafed_server.report.look import xml_text
 from hepafed_server.report.table_layout import Layout
 
 _A4, _MARGIN = (Mm(210), Mm(297)), Mm(20)
+_LETTERS_UPRIGHT = 125
+"""A table that needs more than these across is turned on its side."""
 _RULE = 'w:val="single" w:sz="8" w:color="000000"'
 _STYLE = f"""<w:style {nsdecls("w")} w:type="table" w:customStyle="1" w:styleId="Journal">
 <w:name w:val="Journal"/><w:basedOn w:val="TableNormal"/>
@@ -33,12 +35,15 @@ def write_tables(
     document = _blank(title)
     for index, (caption, layout, notes) in enumerate(tables):
         section = document.add_section() if index else document.sections[0]
-        section.orientation = WD_ORIENT.LANDSCAPE if layout.wide else WD_ORIENT.PORTRAIT
-        section.page_width, section.page_height = _A4[::-1] if layout.wide else _A4
+        widths = _widths(layout)
+        turned = sum(widths) > _LETTERS_UPRIGHT
+        section.orientation = WD_ORIENT.LANDSCAPE if turned else WD_ORIENT.PORTRAIT
+        section.page_width, section.page_height = _A4[::-1] if turned else _A4
         section.left_margin = section.right_margin = _MARGIN
         section.top_margin = section.bottom_margin = _MARGIN
         document.add_paragraph(xml_text(caption), "Table title")
-        _add_table(document, layout, _A4[layout.wide] - 2 * _MARGIN)
+        room = _A4[turned] - 2 * _MARGIN
+        _add_table(document, layout, [room * width // sum(widths) for width in widths])
         for note in notes:
             document.add_paragraph(xml_text(note), "Table note")
     document.save(str(path))
@@ -62,15 +67,19 @@ def _blank(title: str) -> Document:
     return document
 
 
-def _add_table(document: Document, layout: Layout, room: int) -> None:
-    table = document.add_table(0, len(layout.columns), "Journal")
+def _widths(layout: Layout) -> list[int]:
+    """In letters, with the cells' margins. A head may wrap between its words."""
     body = [row.cells for row in layout.rows if len(row.cells) > 1]
-    shares = [
-        4 + min(40, max(len(text) for text in ("", *head.split(), *(row[at] for row in body))))
+    return [
+        7 + min(36, max(len(text) for text in ("", *head.split(), *(row[at] for row in body))))
         for at, head in enumerate(layout.columns)
     ]
-    for column, share in zip(table.columns, shares, strict=True):
-        column.width = room * share // sum(shares)
+
+
+def _add_table(document: Document, layout: Layout, widths: Sequence[int]) -> None:
+    table = document.add_table(0, len(layout.columns), "Journal")
+    for column, width in zip(table.columns, widths, strict=True):
+        column.width = Emu(width)
     heads = table.add_row()
     heads._tr.get_or_add_trPr().append(OxmlElement("w:tblHeader"))  # Repeats on each page.
     _fill(heads, layout.columns, bold=True)
@@ -84,6 +93,7 @@ def _add_table(document: Document, layout: Layout, room: int) -> None:
 
 
 def _fill(row: _Row, texts: Sequence[str], *, bold: bool) -> None:
+    row._tr.get_or_add_trPr().insert(0, OxmlElement("w:cantSplit"))
     for cell, text in zip(row.cells, texts, strict=False):
         if text:
             run = cell.paragraphs[0].add_run(xml_text(text))

@@ -118,7 +118,7 @@ def test_the_word_file_holds_each_table_under_its_number_and_over_its_notes(tmp_
     rows = [["Internal", "Death", "<b>\x07", "-0.5"], ["Internal", "Death", "死亡", "1¹"]]
     first = Table("a", "First", ["Cohort", "Outcome", "Model", "AUC"], rows, "¹ Why.", keys=2)
     figure = Figure("f", "Between", lambda figure: figure.subplots().plot([0, 1]), size=(4, 3))
-    wide = Table("b", "Wide", "abcdefg", [])
+    wide = Table("b", "Wide", ["heading"] * 9, [])
     findings = [Finding("One", [first, figure]), Finding("Two", [wide])]
     write_page(tmp_path / "page.html", "title", findings, synthetic=True)
     word = docx.Document(tmp_path / "tables" / "page.docx")
