@@ -51,9 +51,13 @@ class Plan:
             if release.times and any(release.groups):
                 self.releases[release.name] = release
 
-    def ask(self, release: str, query: Query, sites: Sites | None = None) -> Program[Sum]:
+    def ask(
+        self, release: str, query: Query, sites: Sites | None = None, share: float = 1.0
+    ) -> Program[Sum]:
         """Asks `sites`, or else the release's first group."""
-        (total,) = yield [Ask(release, query, sites or self.releases[release].groups[0])]
+        (total,) = yield [
+            Ask(release, query, sites or self.releases[release].groups[0], share=share)
+        ]
         return total
 
     @cached_property
@@ -61,27 +65,43 @@ class Plan:
         """Each release's noise over its sensitivity. Empty without differential privacy."""
         if (privacy := self.study.privacy).epsilon is None:
             return {}
+        pool = [release for release in self.releases.values() if release.pooled]
         claims = (
             tuple(
-                Claim(r.name, r.share, r.sampling_rate, r.times * r.local_steps)
-                for r in self.releases.values()
+                Claim(r.name, sum(own.share for own in pool), 1.0, 1)
+                if r.pooled
+                else Claim(r.name, r.share, r.sampling_rate, r.times * r.local_steps)
+                for r in self._budgeted
                 if any(map(r.reaches, sites))
             )
             for sites in (self.roles.training, self.roles.held_out)
         )
-        return calibrate(privacy.epsilon, privacy.delta, *claims)
+        found = calibrate(privacy.epsilon, privacy.delta, *claims)
+        return found | {release.name: found[pool[0].name] for release in pool}
 
-    def charge(self, name: str, times: int = 1) -> Charge | None:
-        """What answering costs a site. None for an exact answer, which no ε covers."""
+    @cached_property
+    def _budgeted(self) -> list[Release]:
+        """The first pooled release stands for all of them."""
+        first = next((release for release in self.releases.values() if release.pooled), None)
+        return [r for r in self.releases.values() if r is first or not r.pooled]
+
+    def charge(self, name: str, shares: float = 1) -> Charge | None:
+        """What queries whose `Ask.share`s add up to this cost a site. None for exact answers.
+
+        Gaussian mechanisms' μ² add up also where each is chosen after the last one's result, as
+        long as the total is fixed (Smith and Thakurta, 2022).
+        """
         if not self.study.private:
             return None
-        release = self.releases[name]
-        return Charge(self.multipliers[name], release.sampling_rate, release.local_steps * times)
+        if (release := self.releases[name]).pooled:
+            return Charge(self.multipliers[name] / math.sqrt(shares))
+        steps = release.local_steps * round(shares)
+        return Charge(self.multipliers[name], release.sampling_rate, steps)
 
     def charges_at(self, site: str) -> list[Charge]:
         """The most that the whole study can cost one site."""
-        reaching = (release for release in self.releases.values() if release.reaches(site))
-        return [charge for r in reaching if (charge := self.charge(r.name, r.times))]
+        reaching = (release for release in self._budgeted if release.reaches(site))
+        return [own for r in reaching if (own := self.charge(r.name, 1 if r.pooled else r.times))]
 
     def expected_noise(self, name: str) -> float:
         """The noise that a sum will carry for each unit of sensitivity, to choose bins by."""
@@ -100,7 +120,10 @@ class Plan:
         # Rounding moves each value of two neighbouring answers apart by at most one step.
         sensitivity += step * math.sqrt(size)
         return SumEncoding(
-            size, step, sensitivity * self._site_multiplier(ask.release, len(ask.sites)), False
+            size,
+            step,
+            sensitivity * self._site_multiplier(ask.release, len(ask.sites)) / math.sqrt(ask.share),
+            False,
         )
 
     def bits(self, asks: Iterable[Ask]) -> Bits:
@@ -114,7 +137,10 @@ class Plan:
         answers = ask.most_patients * ask.query.sensitivity(self.study)
         return (answers + SURE * encoding.site_noise * math.sqrt(sites)) / encoding.step + sites
 
-    def _site_multiplier(self, name: str, sites: int) -> float:
+    def part_of_noise(self, sites: int) -> float:
+        """What each site adds of a deviation, so that the honest sites add all of it."""
         privacy = self.study.privacy
-        honest = max(1, sites - privacy.colluders) if privacy.noise == "shared" else 1
-        return self.multipliers.get(name, 0.0) / math.sqrt(honest)
+        return max(1, sites - privacy.colluders) ** -0.5 if privacy.noise == "shared" else 1
+
+    def _site_multiplier(self, name: str, sites: int) -> float:
+        return self.multipliers.get(name, 0.0) * self.part_of_noise(sites)

@@ -27,6 +27,8 @@ class Ask:
     sites: Sites
     most_patients: float = math.inf
     """A bound on the patients behind the sum, where the program has one. It saves bits."""
+    share: float = 1.0
+    """Of the budget of the pooled releases. Any other query's is 1."""
 
 
 Program = Generator[list[Ask], list[Sum], T]

@@ -41,6 +41,14 @@ class Query(Frozen, ABC):
     @abstractmethod
     def answer(self, rows: Rows, source: RandomSource) -> Floats: ...
 
+    def blur(self, study: Study, answer: Floats) -> Floats | None:
+        """The deviation of the noise that each word of the sum gets without differential privacy.
+
+        It is for words whose patients cannot be counted first, and may be a lone one. Make it as
+        large as one patient's term in the word.
+        """
+        return None
+
     def alone(self, rows: Rows) -> Floats | None:
         """The answer where too few sites are asked for the sum to hide it.
 

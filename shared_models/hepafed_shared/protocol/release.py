@@ -23,6 +23,9 @@ class Release:
     """Its weight in the privacy budget, over all of its `times`. Training has 100."""
     fewest: int | None = None
     """Where set, any part of a group with this many sites may answer without the others."""
+    pooled: bool = False
+    """Under differential privacy, pooled releases have one budget between them, and each query
+    says which share of it it spends. So what a small cohort cannot use is not lost."""
     sampling_rate: float = 1.0
     local_steps: int = 1
     """Above 1, the query noises each step itself, and each step is charged."""

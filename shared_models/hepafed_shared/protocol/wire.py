@@ -18,6 +18,7 @@ class Asked(Frozen):
     release: str = Field(max_length=500)
     query: Any
     """A query's fields. The site reads them with the class that its own plan names."""
+    share: float = Field(1.0, ge=1e-6, le=1)
 
 
 class Request(Frozen):
@@ -48,7 +49,7 @@ def request_bytes(
     previous: Sequence[int] = (),
     without: Sites = (),
 ) -> bytes:
-    queries = tuple(Asked(release=ask.release, query=ask.query) for ask in asks)
+    queries = tuple(Asked(release=a.release, query=a.query, share=a.share) for a in asks)
     return pack(
         Request(
             proposal=proposal,
