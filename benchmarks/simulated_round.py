@@ -90,7 +90,7 @@ def prepare(folder: Path, settings: list[str], scale: float) -> None:
     consortium = assemble(folder / demo.STUDY, folder / demo.SITES, settings)
     study = consortium.proposal.study
     sites = pooled.split(study, consortium.patients).values()
-    preprocessing = pooled.run_pooled(fit_preprocessing, pooled.PooledRows(sites))
+    preprocessing = pooled.run_pooled(fit_preprocessing, pooled.PooledRows(sites))[0]
     tensors = [
         (
             torch.tensor(preprocessing.apply(study, own.values)).float(),

@@ -22,6 +22,8 @@ from hepafed_shared.models.card import ModelCard, model_card
 from hepafed_shared.models.kind import risk_function
 from hepafed_shared.study.declarations import suggestion
 
+_OFTEN = 0.2
+"""An input that more of the training patients lacked is not held against one who lacks it."""
 NOT_AT_RISK = "The patient has already had it, and the model predicts only a first occurrence."
 
 
@@ -95,7 +97,8 @@ class Predictor:
         inputs they would make a patient of whom nothing is known look complete.
         """
         recorded = [name for name in histories(self.study) if name in self.inputs]
-        for what, names in (("inputs", self.measured), ("conditions and drugs", recorded)):
+        usual = [n for n in self.measured if self.preprocessing.variables[n].missing <= _OFTEN]
+        for what, names in (("inputs", usual), ("conditions and drugs", recorded)):
             missing, most = values[names].isna().to_numpy(), self.most_missing(names)
             for row in np.flatnonzero(missing.sum(axis=1) > most).tolist():
                 lacking = list(compress(names, missing[row]))

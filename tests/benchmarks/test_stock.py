@@ -16,9 +16,10 @@ from tests.support.models import tensors
 
 def test_the_same_weights_give_the_same_logits():
     study = pooled.centralized(preset())
+    study = study.model_copy(update={"model": study.model.model_copy(update={"linear_path": True})})
     rows = pooled.pool(study, draw(1, 0.2).patients(study))
-    encoding = Encoding(preprocessing=pooled.run_pooled(fit_preprocessing, rows))
-    network, features, _ = tensors(rows, encoding, "ai-avb", "internal")
+    encoding = Encoding(preprocessing=pooled.run_pooled(fit_preprocessing, rows)[0])
+    network, features, _ = tensors(rows, encoding, "ai-avb", "tuning")
     weights = np.random.default_rng(0).normal(0, 0.1, network.size)
     stock = StockAiAvb(encoding.preprocessing.owners, network.heads).double().eval()
     parts = torch.tensor(weights).split([size for layer in network.layers for size in layer.sizes])

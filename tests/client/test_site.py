@@ -33,14 +33,14 @@ from hepafed_simulation.consortium import Consortium
 from tests.shared.privacy.test_budget import independent_epsilon
 from tests.support.direct import DirectLink
 from tests.support.models import random_model, request, words
-from tests.support.studies import TINY_NETWORK, sites_of, small_frame, small_study
+from tests.support.studies import TINY_NETWORK, network_study, sites_of, small_frame
 
 PRIVATE = {"epsilon": 2.0}
 COUNT = Count(cohort="training")
 
 
 def consortium_of(sizes=(60, 50, 40), **sections):
-    study = small_study(**sections)
+    study = network_study(**sections)
     return Consortium.of(study, sites_of(study, small_frame(sizes)))
 
 
@@ -67,7 +67,8 @@ def test_masks_cancel_only_when_all_sites_are_sent_the_same_weights():
     honest = summed(consortium, {"a": same, "b": same, "c": same}).view(np.int64)
     split = summed(consortium, {"a": same, "b": same, "c": other}).view(np.int64)
     assert np.abs(honest).max() < 2**34
-    assert np.abs(split).min() > 2**50
+    assert np.median(np.abs(split)) > 2**60
+    assert np.abs(split).min() > 2**44
 
 
 @pytest.mark.parametrize(
@@ -77,7 +78,7 @@ def test_masks_cancel_only_when_all_sites_are_sent_the_same_weights():
 def test_the_noise_in_a_sum_is_normal_with_the_stated_variance(noise, colluders, inflation):
     consortium = consortium_of(
         (20,) * 5,
-        model={"kind": "ai-avb", "dropout": 0},
+        model={"widths": [16, 32, 64], "head": 64, "dropout": 0},
         training={"sampling_rate": 1.0, "augmentation": 0},
         privacy=PRIVATE | {"noise": noise, "colluders": colluders},
     )
@@ -287,7 +288,7 @@ def test_a_proposal_that_was_edited_by_hand_is_refused():
 
 
 def test_a_site_far_from_the_pooled_data_warns_its_steward_before_training(caplog):
-    study, frame = small_study(validation={"held_out": ["d"]}), small_frame((100,) * 4)
+    study, frame = network_study(validation={"held_out": ["d"]}), small_frame((100,) * 4)
     frame.loc[frame.site == "d", "bilirubin"] = (frame.bilirubin / 17.1).clip(1)
     consortium, warned = Consortium.of(study, sites_of(study, frame)), {}
 

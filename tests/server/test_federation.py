@@ -9,7 +9,7 @@ from hepafed_shared.errors import HepafedError
 from hepafed_simulation.consortium import Consortium
 from tests.server.test_training import weights_of
 from tests.support.direct import DirectLink
-from tests.support.studies import sites_of, small_frame, small_study
+from tests.support.studies import network_study, sites_of, small_frame
 
 
 class CutError(Exception):
@@ -41,7 +41,7 @@ class UnsteadyLink(DirectLink):
 
 
 def consortium_of(**sections):
-    study = small_study(**sections)
+    study = network_study(**sections)
     return Consortium.of(study, sites_of(study, small_frame((60, 50, 40, 30))))
 
 

@@ -5,7 +5,6 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.special import expit
-from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 
 from hepafed_server.programs.training import fit
@@ -26,7 +25,9 @@ from tests.support.direct import run_study
 from tests.support.models import random_model, request, tensors, words
 from tests.support.studies import TINY_NETWORK, sites_of, small_frame, small_study
 
-STILL = {"augmentation": 0, "sampling_rate": 1.0}
+STILL = {"augmentation": 0, "sampling_rate": 1.0, "start": "scratch"}
+EXACT = {"model": {"kind": "ai-avb", "dropout": 0, "linear_path": True}, "privacy": {"min_cell": 1}}
+"""With a cell size of 1, no update is blurred."""
 
 
 def flat_gradient(module):
@@ -53,7 +54,7 @@ def weights_of(completed):
 @settings(max_examples=6)
 @given(st.lists(st.integers(1, 89), min_size=2, max_size=7, unique=True))
 def test_a_masked_round_is_the_pooled_gradient_for_any_split_into_sites(ends):
-    study = small_study(model={"kind": "ai-avb", "dropout": 0}, training=STILL)
+    study = small_study(**EXACT, training=STILL)
     frame = small_frame(np.diff([0, *sorted(ends), 90]))
     pooled, consortium = from_frame(study, frame), Consortium.of(study, sites_of(study, frame))
     update = Update(model=random_model(study, pooled, spread=0.02), sampling_rate=1.0)
@@ -71,7 +72,7 @@ def test_a_masked_round_is_the_pooled_gradient_for_any_split_into_sites(ends):
 @pytest.mark.parametrize("sizes", [(1, 1, 88), (30, 30, 30), (9,) * 10])
 def test_a_federated_step_gives_the_weights_of_torchs_adamw_on_the_pooled_rows(sizes):
     training = STILL | {"rounds": 1, "ridge": 0, "learning_rate": 0.001, "full_rate_patients": 1}
-    study = small_study(model={"kind": "ai-avb", "dropout": 0}, training=training)
+    study = small_study(**EXACT, training=training)
     frame = small_frame(sizes)
     completed = run_study(study, sites_of(study, frame))
     model, rows = completed.bundle.model, Rows(study, from_frame(study, frame))
@@ -91,14 +92,14 @@ def test_a_federated_step_gives_the_weights_of_torchs_adamw_on_the_pooled_rows(s
 
 @pytest.mark.parametrize("proximal", [0.0, 2.0])
 def test_local_epochs_are_torchs_sgd_with_the_proximal_term(proximal):
-    study = small_study(training=STILL | {"local_epochs": 4, "proximal": proximal})
+    study = small_study(**EXACT, training=STILL | {"local_epochs": 4, "proximal": proximal})
     rows = Rows(study, patients := from_frame(study, small_frame()))
-    update = Update(model=random_model(study, patients), sampling_rate=1.0)
+    update = Update(model=random_model(study, patients, spread=0.02), sampling_rate=1.0)
     result = update.read(
         study, update.answer(rows, RandomSource(np.random.default_rng(), lambda v: v))
     )
-    first = update.model.fitted["logistic"].weights
-    network, features, labels = tensors(rows, update.model.encoding, "logistic", "fit")
+    first = update.model.fitted["ai-avb"].weights
+    network, features, labels = tensors(rows, update.model.encoding, "ai-avb", "fit")
     module = TorchLayers(network, torch.tensor(first))
     start, optimizer = (
         [p.detach().clone() for p in module.parameters()],
@@ -110,25 +111,9 @@ def test_local_epochs_are_torchs_sgd_with_the_proximal_term(proximal):
         (mean_loss(module, features, labels) + proximal / 2 * pull).backward()
         optimizer.step()
     assert (
-        np.abs(first + result.changes["logistic"] / result.patients - flat_weights(module)).max()
+        np.abs(first + result.changes["ai-avb"] / result.patients - flat_weights(module)).max()
         < 1e-5
     )
-
-
-def test_the_yardstick_converges_to_scikit_learns_logistic_regression():
-    study = small_study(
-        training={"rounds": 300, "batch_size": 10_000}, validation={"tuning_share": 0}
-    )
-    rows = Rows(study, from_frame(study, small_frame((600,))))
-    model = run_plain(fit(plan_of(study, Roles(("a",), ())), ("a",)), {"a": rows}).model
-    _, features, labels = tensors(rows, model.encoding, "logistic", "fit")
-    for head, label in enumerate(labels.numpy().T):
-        known = ~np.isnan(label)
-        theirs = LogisticRegression(C=1 / study.training.ridge, tol=1e-8).fit(
-            features[known], label[known]
-        )
-        ours = expit(model.logits(rows, "logistic", "fit")[:, head])
-        assert np.abs(ours - theirs.predict_proba(features)[:, 1]).max() < 1e-3
 
 
 def test_the_deep_path_learns_what_logistic_regression_cannot():
@@ -207,7 +192,7 @@ def test_sites_of_one_patient_or_one_class_or_without_a_variable_all_work(privac
 
 
 def test_preprocessing_is_that_of_the_pooled_training_rows():
-    study, frame = small_study(), small_frame((200, 90, 10))
+    study, frame = small_study(training={"max_missing": 0.2}), small_frame((200, 90, 10))
     frame.loc[frame.index % 3 == 0, "sex"] = None
     found = run_study(study, sites_of(study, frame)).bundle.model.encoding.preprocessing
     rows = frame[frame.id.isin(Rows(study, from_frame(study, frame)).of("training").ids)]
@@ -245,16 +230,15 @@ def test_early_stopping_keeps_the_weights_from_before_the_network_overfitted():
         "full_rate_patients": 1,
         "augmentation": 0,
         "patience": 3,
+        "start": "scratch",
     }
     study = small_study(
-        model={"kind": "ai-avb", "dropout": 0, "widths": [8, 16, 16]},
+        model={"kind": "ai-avb", "dropout": 0, "widths": [8, 16, 16], "linear_path": True},
         training=training,
         validation={"tuning_share": 0.6},
     )
     rows = Rows(study, from_frame(study, small_frame((200,))))
-    curve = run_plain(fit(plan_of(study, Roles(("a",), ())), ("a",)), {"a": rows}).results[
-        "rounds"
-    ]["ai-avb"]
+    curve = run_plain(fit(plan_of(study, Roles(("a",), ())), ("a",)), {"a": rows}).results["rounds"]
     assert curve.kept == max(curve.tuning) - 9 < 190
     assert curve.tuning[curve.kept] < curve.tuning[max(curve.tuning)]
 
@@ -263,7 +247,7 @@ def test_the_schedule_is_torchs_cosine_annealing_with_warm_restarts():
     optimizer = torch.optim.SGD([torch.zeros(1)], 0.1)
     schedule = torch.optim.lr_scheduler.CosineAnnealingWarmRestarts(optimizer, 8, eta_min=0.0002)
     for done in range(20):
-        assert 0.1 * rate_share(Training(restart_every=8), done) == pytest.approx(
+        assert 0.1 * rate_share(Training(restart_every=8), done, 20) == pytest.approx(
             schedule.get_last_lr()[0]
         )
         optimizer.step()

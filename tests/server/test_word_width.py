@@ -12,7 +12,7 @@ from hepafed_shared.models.neural.update import Update
 from hepafed_shared.privacy.noise import Noise
 from hepafed_simulation.consortium import Consortium
 from tests.support.direct import DirectLink
-from tests.support.studies import sites_of, small_frame, small_study
+from tests.support.studies import network_study, sites_of, small_frame
 
 
 @pytest.mark.parametrize(
@@ -28,7 +28,7 @@ from tests.support.studies import sites_of, small_frame, small_study
 )
 def test_the_largest_answers_do_not_wrap(monkeypatch, patients, privacy, training, bits):
     """Every patient moves each value by the whole sensitivity, and the noise is 9 deviations."""
-    study = small_study(
+    study = network_study(
         privacy=privacy,
         training={"rounds": 1, "sampling_rate": 1.0} | training,
         validation={"internal_share": 0, "tuning_share": 0},

@@ -17,7 +17,8 @@ def test_pooling_moves_no_patient_though_sites_share_ids(tmp_path):
 
 def test_full_batches_give_the_federated_model(tmp_path):
     plain = ["model.dropout=0.0", "training.augmentation=0.0", "training.sampling_rate=1.0"]
-    consortium = assemble(*saved(tmp_path), plain)
+    # With a cell size of 1 nothing is blurred, and pooled training never is.
+    consortium = assemble(*saved(tmp_path), [*plain, "privacy.min_cell=1"])
     rows = pooled.pool(pooled.centralized(consortium.proposal.study), consortium.patients)
     models = pooled.train_pooled(rows), rehearse(consortium).bundle.model
     np.testing.assert_allclose(*(m.logits(rows, "ai-avb", "external") for m in models), atol=1e-3)

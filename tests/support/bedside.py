@@ -17,7 +17,7 @@ name = "liver <b>"
 synthetic = true
 population = "Made-up adults with cirrhosis"
 data = { patient_id = "id" }
-training = { rounds = 8 }
+training = { rounds = 8, max_missing = 0.2 }
 model = { kind = "ai-avb", widths = [8, 8, 8], head = 8, normalize = true }
 eligibility = { age = { range = [18, 80] } }
 

@@ -17,9 +17,9 @@ from hepafed_shared.study.proposal import Roles
 def random_model(study, patients, seed=0, spread=0.1):
     """Every weight is off zero, so that every layer has a gradient."""
     program = fit_preprocessing(plan_of(study, Roles(("a",), ())), ("a",))
-    encoding = Encoding(preprocessing=run_plain(program, {"a": Rows(study, patients)}))
+    encoding = Encoding(preprocessing=run_plain(program, {"a": Rows(study, patients)})[0])
     random, fitted = np.random.default_rng(seed), {}
-    for kind in study.kinds:
+    for kind in study.kinds[:1]:
         network = network_of(study, encoding, kind)
         weights = network.first_weights(random, np.zeros(network.heads))
         weights += random.normal(0, spread, len(weights)).astype(np.float32)

@@ -34,6 +34,13 @@ def small_study(**sections):
     return resolved(Study.model_validate(document))
 
 
+def network_study(**sections):
+    """For tests of rounds and their sampling: a tiny network that learns from the first round."""
+    model = TINY_NETWORK | {"linear_path": True} | sections.pop("model", {})
+    training = {"start": "scratch"} | sections.pop("training", {})
+    return small_study(model=model, training=training, **sections)
+
+
 def small_frame(sizes=(60, 50, 40), seed=0):
     """Sites are named a, b, c and so on. Some bilirubins and some bleeds are unknown."""
     random, n = np.random.default_rng(seed), sum(sizes)

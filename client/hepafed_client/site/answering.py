@@ -49,6 +49,12 @@ class Answerer:
         if values.shape != (encoding.words,):
             raise ValueError("the answer does not have the query's declared size")
 
+        study = self.plan.study
+        hiding = not (study.private or encoding.alone) and study.privacy.min_cell > 1
+        if hiding and (blur := ask.query.blur(study, values)) is not None:
+            values = values + blur * noise.draw(
+                len(values), self.plan.part_of_noise(len(ask.sites))
+            )
         if noises_itself:
             # Steps that diverge must not turn into an error, which would tell of them for free.
             limit = fixed_point.SITE_LIMIT * encoding.step

@@ -202,6 +202,16 @@ class Ledger:
         """What was spent under differential privacy, on one study or on all."""
         return self._mechanisms("charges", "?1 IS NULL OR proposal = ?1", proposal)
 
+    def strength(self, proposal: str, releases: Sequence[str]) -> float:
+        """The μ² that these releases of a study have spent. None of them may be sampled."""
+        query = (
+            "SELECT total(steps / (noise_multiplier * noise_multiplier)) FROM charges"
+            " WHERE proposal = ? AND release = ?"
+        )
+        return sum(
+            float(self._db.execute(query, (proposal, own)).fetchone()[0]) for own in releases
+        )
+
     def committed(self, besides: str) -> list[Charge]:
         """What other studies have spent, or are approved to spend."""
         reserving = "proposal IN (SELECT proposal FROM reserved)"

@@ -92,7 +92,7 @@ def vet(
             allowed |= {ask.release: reduced.releases[ask.release].times * starts for ask in asks}
         elif earlier.request != each.digest.hex():
             raise RefusalError(Code.NUMBER_USED, f"another query as {request.sequence}")
-        charges = [(ask.release, plan.charge(ask.release)) for ask in asks]
+        charges = [(ask.release, plan.charge(ask.release, ask.share)) for ask in asks]
         answer = Answer(
             request.proposal, request.sequence, request.sites, each.digest.hex(), charges
         )
@@ -100,6 +100,12 @@ def vet(
     for release, count in wanted.items():
         if ledger.used(proposal.fingerprint, release) + count > allowed[release]:
             raise RefusalError(Code.NOT_PLANNED, f"more of {release!r} than was approved")
+    fresh = [ask for each in vetted if each.earlier is None for ask in each.asks]
+    if asked := sum(ask.share for ask in fresh if plan.releases[ask.release].pooled):
+        pool = [name for name, release in plan.releases.items() if release.pooled]
+        spent = ledger.strength(vetted[0].request.proposal, pool) * plan.multipliers[pool[0]] ** 2
+        if spent + asked > 1:
+            raise RefusalError(Code.NOT_PLANNED, "more of the budget for fitting than is left")
     return vetted
 
 
@@ -128,9 +134,13 @@ def _planned(site: str, plan: Plan, received: Received, index: int) -> Ask:
     release, sites = plan.releases.get(asked.release), received.request.sites
     if not release or site not in sites or not release.allows(sites):
         raise RefusalError(Code.NOT_PLANNED, f"{asked.release!r} among these sites")
+    if asked.share != 1 and not release.pooled:
+        raise RefusalError(Code.NOT_PLANNED, f"a share of {release.name!r}")
     try:
         query = received.query(index, release.query)
-        plan.encoding(ask := Ask(release.name, query, sites))  # Its parts must fit together.
+        plan.encoding(
+            ask := Ask(release.name, query, sites, share=asked.share)
+        )  # Its parts must fit together.
     except (ValueError, LookupError):
         raise RefusalError(Code.MALFORMED, f"an unreadable {release.name!r}") from None
     if any(getattr(query, name) != value for name, value in release.fixed.items()):

@@ -6,6 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from itertools import product
 from typing import Generic, TypeVar
 
 import numpy as np
@@ -89,8 +90,8 @@ class Federation:
         """The number of each site's last answer that is known to have arrived."""
         self._spare = plan.study.training.spare_rounds
         self.exchanges = 0
-        self.asked = {site: Counter[str]() for site in plan.roles.everyone}
-        """For each site, how many queries of each release it was sent."""
+        self.asked = {site: defaultdict[str, float](float) for site in plan.roles.everyone}
+        """For each site, the sum of the `Ask.share`s that it was sent of each release."""
         self.absences: Counter[str] = Counter()
         """For each site, how many training rounds went on without it."""
 
@@ -244,9 +245,8 @@ class Federation:
             total = np.zeros(end - start, fixed_point.word(bits))
             requests.append(_Request(sites, number, packed, total))
             self._sequence += 1
-            releases = Counter(ask.release for ask in own)
-            for site in sites:
-                self.asked[site].update(releases)
+            for site, ask in product(sites, own):
+                self.asked[site][ask.release] += ask.share
         return requests, places
 
     def _collect(

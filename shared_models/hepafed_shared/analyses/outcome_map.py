@@ -88,7 +88,7 @@ class StackerSums(Statistic):
         y = rows.of("training").labels[self.score.outcome].to_numpy()
         x, y = x[usable := np.isfinite(y + x.sum(1))], y[usable]
         found = glm.likelihood("logistic", x, y, self.coefficients)
-        return np.r_[y.sum(), (1 - y).sum(), found.flat()]
+        return np.asarray(np.r_[y.sum(), (1 - y).sum(), found.flat()])
 
 
 def left_out(study: Study) -> str | None:

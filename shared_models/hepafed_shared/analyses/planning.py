@@ -1,14 +1,23 @@
 """A study's analyses, and the plan that they and the model add up to."""
 
+from collections.abc import Callable, Iterable
 from dataclasses import replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 from hepafed_shared.analyses import cohorts, contributors
 from hepafed_shared.analyses.analysis import Analysis
-from hepafed_shared.models import base_rates, calibration, distributions
-from hepafed_shared.models.kind import model_kind, trainers_of
+from hepafed_shared.models import (
+    base_rates,
+    distributions,
+    fitting,
+    labelling,
+    thresholds,
+    timelines,
+)
+from hepafed_shared.models.kind import model_kind
 from hepafed_shared.protocol.plan import Plan
+from hepafed_shared.protocol.release import Release
 from hepafed_shared.study import extensions
 from hepafed_shared.study.proposal import Roles, Sites
 from hepafed_shared.study.schema import Study
@@ -21,14 +30,18 @@ def analyses_of(study: Study) -> dict[str, Analysis[Any]]:
 
 def plan_of(study: Study, roles: Roles) -> Plan:
     """The plan for a resolved study."""
-    sources = [
+    kind = model_kind(study.model.kind)
+    sources: list[Callable[[Study, Roles], Iterable[Release]]] = [
         base_rates.releases,
         cohorts.releases,
         contributors.releases,
         distributions.releases,
-        model_kind(study.model.kind).function.releases,
-        *(trainer.releases for trainer in trainers_of(study)),
-        calibration.releases,
+        timelines.releases,
+        labelling.releases,
+        kind.function.releases,
+        partial(fitting.releases, share=kind.trainer.share(study)),
+        kind.trainer.releases,
+        thresholds.releases,
         *(analysis.releases for analysis in analyses_of(study).values()),
     ]
     return Plan(study, roles, [release for source in sources for release in source(study, roles)])

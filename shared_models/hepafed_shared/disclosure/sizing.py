@@ -50,7 +50,7 @@ class Overlaps:
     def tally(unusual: Bools) -> Floats:
         """A site's part: 1 + k(k + 1)/2 counts, for k columns."""
         table = unusual.astype(np.float32)  # Exact up to 2²⁴, which no site reaches.
-        return np.r_[len(table), (table.T @ table)[np.triu_indices(table.shape[1])]]
+        return np.asarray(np.r_[len(table), (table.T @ table)[np.triu_indices(table.shape[1])]])
 
     @classmethod
     def read(cls, total: Floats) -> Self:

@@ -1,4 +1,4 @@
-"""How many of the trained-on patients had each outcome."""
+"""How many of the training patients had each outcome."""
 
 import math
 from collections.abc import Iterator
@@ -8,7 +8,8 @@ import numpy as np
 
 from hepafed_shared.arrays import Floats
 from hepafed_shared.disclosure.gate import Gate
-from hepafed_shared.errors import HepafedError
+from hepafed_shared.models.labels import whole_labels
+from hepafed_shared.models.state import Encoding
 from hepafed_shared.protocol.plan import Plan
 from hepafed_shared.protocol.program import Program
 from hepafed_shared.protocol.query import Statistic
@@ -19,7 +20,9 @@ from hepafed_shared.study.schema import Study
 
 
 class OutcomeCounts(Statistic):
-    """The trained-on patients, then for each head those with the outcome, then those without."""
+    """The training patients, then for each head those with the outcome, then those without."""
+
+    encoding: Encoding
 
     def size(self, study: Study) -> int:
         return 1 + 2 * len(study.predicted)
@@ -28,7 +31,7 @@ class OutcomeCounts(Statistic):
         return math.sqrt(1 + len(study.predicted))
 
     def tally(self, rows: Rows) -> Floats:
-        labels = rows.of("fit").labels[rows.study.predicted].to_numpy()
+        labels = whole_labels(rows, self.encoding, "training")
         return np.concatenate(
             [[len(labels)], (labels == 1).sum(0), (labels == 0).sum(0)], dtype=float
         )
@@ -36,7 +39,7 @@ class OutcomeCounts(Statistic):
 
 @dataclass(frozen=True)
 class BaseRates:
-    """Of the trained-on rows. The counts are confidential; `shares` may be published."""
+    """Of the training rows. The counts are confidential; `shares` may be published."""
 
     patients: float
     known: Floats
@@ -49,7 +52,7 @@ class BaseRates:
 def releases(study: Study, roles: Roles) -> Iterator[Release]:
     yield Release(
         "outcome counts",
-        "how many of the trained-on patients had each outcome",
+        "how many of the training patients had each outcome",
         OutcomeCounts,
         roles.training_sets,
         times=len(roles.training_sets),
@@ -57,17 +60,10 @@ def releases(study: Study, roles: Roles) -> Iterator[Release]:
     )
 
 
-def base_rates(plan: Plan, sites: Sites) -> Program[BaseRates]:
-    total = yield from plan.ask("outcome counts", OutcomeCounts(), sites)
-    study, gate, min_cell = plan.study, Gate.of(plan.study), plan.study.privacy.min_cell
+def base_rates(plan: Plan, sites: Sites, encoding: Encoding) -> Program[BaseRates]:
+    total = yield from plan.ask("outcome counts", OutcomeCounts(encoding=encoding), sites)
+    gate, min_cell = Gate.of(plan.study), plan.study.privacy.min_cell
     events, others = np.split(total.values[1:], 2)
-    for name, *counts in zip(study.predicted, events, others, strict=True):
-        if not total.noise and min(counts) == 0:
-            which = "no patient who had it" if counts[0] == 0 else "no patient without it"
-            raise HepafedError(
-                f"The outcome {name} cannot be learnt: the training rows hold {which}. Check its "
-                "values, or set its role to 'report'."
-            )
     floor = max(total.noise, 1.0)
     events, others = np.maximum(events, floor), np.maximum(others, floor)
     known = events + others

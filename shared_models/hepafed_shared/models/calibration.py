@@ -1,8 +1,8 @@
-"""From a fitted model's log odds to calibrated risks and a threshold.
+"""Recalibrates a network, whose risks are not a likelihood's peak as a regression's are.
 
-Training ends by refitting each intercept, which clipping and class weights leave biased. Platt
-scaling follows, on the tuning rows alone, by Fisher scoring from sums. A prior holds it near the
-identity, so that a few tuning rows, or noisy sums of them, cannot make the risks worse.
+Training ends by refitting each intercept, which clipping and class weights leave biased. For a
+network that was trained from scratch, Platt scaling follows on the tuning rows alone. A prior
+holds it near the identity, so that a few tuning rows, or noisy sums, cannot make the risks worse.
 """
 
 import math
@@ -13,14 +13,15 @@ from scipy.special import expit, logit
 
 from hepafed_shared.arrays import Floats
 from hepafed_shared.models.base_rates import BaseRates
+from hepafed_shared.models.labels import soft_labels
 from hepafed_shared.models.risk_model import RiskModel
-from hepafed_shared.models.scores import Score, ScoreCounts
+from hepafed_shared.models.scores import Score
 from hepafed_shared.models.state import Head
 from hepafed_shared.protocol.plan import Plan
 from hepafed_shared.protocol.program import Program, together
 from hepafed_shared.protocol.query import Statistic
 from hepafed_shared.protocol.release import Release
-from hepafed_shared.protocol.rows import Rows
+from hepafed_shared.protocol.rows import Cohort, Rows
 from hepafed_shared.stats.newton import Likelihood, Newton
 from hepafed_shared.study.proposal import Roles, Sites
 from hepafed_shared.study.schema import Study
@@ -29,11 +30,20 @@ REACH = 4.0
 """A score counts up to this many log odds from the base rate's."""
 PRIOR_SD = np.array([0.15, 0.25 * REACH])
 """Of Platt scaling's shift at the base rate, and of its change in slope over the reach."""
+BLUR = 1.0
+"""The tuning rows may be few, and so may the training rows that they leave."""
 _REFITS = 3
 
 
-class RiskTotal(Statistic):
-    """The sum of the trained-on patients' risks."""
+def _labelled(score: Score, rows: Rows, cohort: Cohort) -> tuple[Floats, Floats]:
+    scores, head = score.of(rows, cohort), rows.study.predicted.index(score.outcome)
+    labels = soft_labels(rows, score.model.encoding, cohort)[:, head]
+    usable = np.isfinite(scores + labels)
+    return scores[usable], labels[usable]
+
+
+class ResidualTotal(Statistic):
+    """The training patients' labels less their risks."""
 
     score: Score
 
@@ -41,10 +51,16 @@ class RiskTotal(Statistic):
         return 1
 
     def sensitivity(self, study: Study) -> float:
-        return 1.0
+        return (
+            1.0 if study.private else math.inf
+        )  # Without privacy, labels follow the site's events.
+
+    def blur(self, study: Study, answer: Floats) -> Floats:
+        return np.full(len(answer), BLUR)
 
     def tally(self, rows: Rows) -> Floats:
-        return np.array([expit(self.score.with_labels(rows, "fit")[0]).sum()])
+        scores, labels = _labelled(self.score, rows, "training")
+        return np.array([(labels - expit(scores)).sum()])
 
 
 class Residuals(Statistic):
@@ -61,29 +77,36 @@ class Residuals(Statistic):
         return 5
 
     def sensitivity(self, study: Study) -> float:
-        return math.sqrt(2 + 3 / 16)
+        return math.sqrt(2 + 3 / 16) if study.private else math.inf
+
+    def blur(self, study: Study, answer: Floats) -> Floats:
+        return np.full(len(answer), BLUR)
 
     def tally(self, rows: Rows) -> Floats:
-        scores, labels = self.score.with_labels(rows, "tuning")
+        scores, labels = _labelled(self.score, rows, "tuning")
         risk, u = expit(scores), np.clip((scores - self.centre) / REACH, -1, 1)
         r, w = labels - risk, risk * (1 - risk)
         return np.array([r.sum(), r @ u, w.sum(), w @ u, w @ u**2])
 
 
 def _platt_steps(study: Study) -> int:
-    return 0 if not study.validation.tuning_share else 1 if study.private else 4
+    """A spline model that a network starts from has seen the tuning rows."""
+    if study.training.start == "spline" or not study.validation.tuning_share:
+        return 0
+    return 1 if study.private else 4
 
 
-def releases(study: Study, roles: Roles) -> Iterator[Release]:
+def releases(study: Study, roles: Roles, pooled: bool) -> Iterator[Release]:
     sets = roles.training_sets
-    heads = len(sets) * len(study.kinds) * len(study.predicted)
+    heads = len(sets) * len(study.predicted)
     yield Release(
         "intercepts",
-        "the total predicted risk of the trained-on patients",
-        RiskTotal,
+        "the training patients' outcomes less their predicted risks, in total",
+        ResidualTotal,
         sets,
         times=heads * _REFITS,
-        share=6,
+        share=0 if pooled else 6,
+        pooled=pooled,
     )
     yield Release(
         "calibration",
@@ -93,22 +116,17 @@ def releases(study: Study, roles: Roles) -> Iterator[Release]:
         times=heads * _platt_steps(study),
         share=4,
     )
-    yield Release(
-        "thresholds",
-        "a histogram of the training patients' predicted risks",
-        ScoreCounts,
-        sets,
-        times=heads * (study.training.threshold == "f1"),
-        fixed={"cohort": "training", "by_outcome": False},
-        share=2,
-    )
 
 
-def calibrate(plan: Plan, sites: Sites, model: RiskModel, rates: BaseRates) -> Program[RiskModel]:
+def calibrate(
+    plan: Plan, sites: Sites, model: RiskModel, rates: BaseRates, share: float | None = None
+) -> Program[RiskModel]:
+    """`share` is of the pooled privacy budget, where the intercepts are paid from that."""
     outcomes = range(len(plan.study.predicted))
+    each = share / len(outcomes) / _REFITS if share else 1.0
     heads = yield from together(
         {
-            (kind, index): _HeadFit(plan, sites, model, kind, index, rates).run()
+            (kind, index): _HeadFit(plan, sites, model, kind, index, rates).run(each)
             for kind in model.fitted
             for index in outcomes
         }
@@ -130,14 +148,10 @@ class _HeadFit:
         self.base_rate = float(rates.shares[index])
         self.centre = float(logit(self.base_rate))
 
-    def run(self) -> Program[Head]:
-        offset = yield from self._refit_intercept()
+    def run(self, share: float) -> Program[Head]:
+        offset = yield from self._refit_intercept(share)
         slope, intercept = yield from self._platt(offset)
-        # For calibrated risks, Youden's index is greatest at the base rate.
-        threshold = self.base_rate
-        if self.plan.study.training.threshold == "f1":
-            threshold = yield from self._best_f1(slope, intercept)
-        return Head(slope=slope, intercept=intercept, threshold=threshold)
+        return Head(slope=slope, intercept=intercept)
 
     def _score(self, slope: float, intercept: float) -> Score:
         heads = (Head(slope=slope, intercept=intercept),) * len(self.plan.study.predicted)
@@ -145,22 +159,24 @@ class _HeadFit:
         model = RiskModel(encoding=self.model.encoding, fitted={self.kind: fitted})
         return Score(model=model, kind=self.kind, outcome=self.outcome)
 
-    def _refit_intercept(self) -> Program[float]:
+    def _refit_intercept(self, share: float) -> Program[float]:
         """Moves the mean risk to the base rate, by as much as the noise lets the gap be known."""
         offset, doubt = 0.0, 1.0
         for _ in range(_REFITS):
-            query = RiskTotal(score=self._score(1.0, offset))
-            total = yield from self.plan.ask("intercepts", query, self.sites)
-            floor = min(max(total.noise, 1e-3), self.known / 2)
-            mean = np.clip(total.values[0], floor, self.known - floor) / self.known
-            error = (total.noise / (self.known * mean * (1 - mean))) ** 2
+            query = ResidualTotal(score=self._score(1.0, offset))
+            total = yield from self.plan.ask("intercepts", query, self.sites, share)
+            noise = total.noise or BLUR
+            floor = min(noise, self.known / 2)
+            mean = np.clip(self.events - total.values[0], floor, self.known - floor) / self.known
+            error = (noise / (self.known * mean * (1 - mean))) ** 2
             trust = doubt / (doubt + error)
             offset += float(trust * (logit(self.events / self.known) - logit(mean)))
             doubt = doubt * (1 - trust) + 0.05
         return offset
 
     def _platt(self, offset: float) -> Program[tuple[float, float]]:
-        change, prior = np.zeros(2), np.diag(PRIOR_SD**-2)
+        change: Floats = np.zeros(2)
+        prior = np.diag(PRIOR_SD**-2)
         slope, intercept = 1.0, offset
         for _ in range(_platt_steps(self.plan.study)):
             query = Residuals(score=self._score(slope, intercept), centre=self.centre)
@@ -171,7 +187,9 @@ class _HeadFit:
             gradient = ours @ [r, ru]
             information = _positive(ours @ np.array([[w, wu], [wu, wuu]]) @ ours.T)
             # Noise in the gradient leaves this part of the information.
-            kept = information @ np.linalg.pinv(information + total.noise**2 * np.eye(2))
+            kept = information @ np.linalg.pinv(
+                information + (total.noise or BLUR) ** 2 * np.eye(2)
+            )
             newton = Newton(change, prior)
             newton.update(Likelihood(0, kept @ gradient, kept @ information))
             change = newton.point
@@ -179,22 +197,6 @@ class _HeadFit:
             slope = float(1 + change[1] / REACH)
             intercept = float(slope * (offset - self.centre) + self.centre + change[0])
         return slope, intercept
-
-    def _best_f1(self, slope: float, intercept: float) -> Program[float]:
-        """For calibrated risks, F1 is greatest at a threshold of half of that F1 (Lipton, 2014).
-
-        Risks stand in for the labels, which are too few to place a rare outcome's threshold.
-        """
-        step = 0.5 if self.plan.study.private else 0.1
-        cuts = self.centre + np.arange(-2, 4 + step / 2, step)
-        query = ScoreCounts(
-            score=self._score(slope, intercept), cohort="training", cuts=cuts, by_outcome=False
-        )
-        total = yield from self.plan.ask("thresholds", query, self.sites)
-        counts = np.where(total.values > 2 * total.noise, total.values, 0)[::-1]
-        hits = np.cumsum(counts * expit(np.r_[cuts[0] - step, cuts] + step / 2)[::-1])
-        best = np.max(2 * hits / np.maximum(counts.cumsum() + hits[-1], 1))
-        return max(round(float(best) / 2, 3), 0.001) if best else self.base_rate
 
 
 def _positive(matrix: Floats) -> Floats:

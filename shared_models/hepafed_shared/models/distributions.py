@@ -1,78 +1,75 @@
 """The inputs' distributions in the training rows, from which the preprocessing is fitted.
 
-A site counts each input's values in fixed bins of its declared range, or by level, with one more
-cell for missing. A patient is in one cell of each input. Without differential privacy it also
-sums each number and its square, scaled to the range; under it, the noise would swamp those, so
-the moments come from coarser bins.
+It takes two exchanges, and both hold counts only. The first counts each category by level, and each
+number on a coarse grid. The second counts each number again, where the first found its patients.
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from hepafed_shared.arrays import Floats
-from hepafed_shared.disclosure.gate import Gate
+from hepafed_shared.arrays import Array, Floats
 from hepafed_shared.errors import HepafedError
+from hepafed_shared.models.summaries import Summarizer
 from hepafed_shared.protocol.plan import Plan
-from hepafed_shared.protocol.preprocessing import (
-    CategorySummary,
-    NumberSummary,
-    Preprocessing,
-    to_model_scale,
-)
+from hepafed_shared.protocol.preprocessing import Preprocessing, Summary
 from hepafed_shared.protocol.program import Program
 from hepafed_shared.protocol.query import Statistic
 from hepafed_shared.protocol.release import Release
 from hepafed_shared.protocol.rows import Rows
+from hepafed_shared.stats.quantiles import Histogram, between, first_noised_cuts, first_points
 from hepafed_shared.study.columns import Category, Number
 from hepafed_shared.study.proposal import Roles, Sites
 from hepafed_shared.study.schema import Study
 
-EXACT_EDGES = np.linspace(0, 1, 129)
-PRIVATE_EDGES = np.r_[0, 0.002, 0.02, 0.04, np.arange(1, 13) / 12]
-"""As shares of the range. Finer at the bottom, where doses of zero and skewed values gather."""
-
-
-def _edges(study: Study) -> Floats:
-    return PRIVATE_EDGES if study.private else EXACT_EDGES
-
-
-def _cells(study: Study, variable: Number | Category) -> int:
-    """A variable's stretch of the answer: missing, its bins or levels, and any moments."""
-    if isinstance(variable, Category):
-        return 1 + len(variable.levels)
-    return len(_edges(study)) + (0 if study.private else 2)
-
-
-def _span(variable: Number) -> tuple[float, float]:
-    low, high = to_model_scale(variable, np.array(variable.range))
-    return float(low), float(high - low)
+MOST_CUTS = 2047
 
 
 class Distributions(Statistic):
+    """For each input in `cuts`: the patients who lack it, and then those in each bin or level.
+
+    Without differential privacy a category is also counted among each outcome's labelled patients,
+    since that outcome's fit will describe those alone.
+    """
+
+    cuts: dict[str, Array]
+    """A number's bins end at these. A category's are empty."""
+
+    def shapes(self, study: Study) -> dict[str, tuple[int, int]]:
+        shapes = {}
+        for name, cuts in self.cuts.items():
+            if name not in study.inputs or cuts.ndim != 1 or len(cuts) > MOST_CUTS:
+                raise ValueError("the cut points do not fit the study")
+            if isinstance(variable := study.inputs[name], Category):
+                sets = 1 if study.private else 1 + len(study.predicted)
+                shapes[name] = sets, 1 + len(variable.levels)
+            else:
+                shapes[name] = 1, 2 + len(cuts)
+        return shapes
+
     def size(self, study: Study) -> int:
-        return sum(_cells(study, variable) for variable in study.inputs.values())
+        return sum(map(math.prod, self.shapes(study).values()))
 
     def sensitivity(self, study: Study) -> float:
-        numbers = sum(isinstance(variable, Number) for variable in study.inputs.values())
-        return math.sqrt(len(study.inputs) + (0 if study.private else 2 * numbers))
+        return math.sqrt(sum(sets for sets, _ in self.shapes(study).values()))
 
     def tally(self, rows: Rows) -> Floats:
-        study, parts = rows.study, []
-        table = rows.of("training").values[list(study.inputs)].to_numpy()
-        for column, variable in zip(table.T, study.inputs.values(), strict=True):
-            seen = column[~np.isnan(column)]
-            parts.append(np.array([len(column) - len(seen)]))
-            if isinstance(variable, Category):
-                parts.append(np.bincount(seen.astype(int), minlength=len(variable.levels)))
-                continue
-            low, width = _span(variable)
-            unit = np.clip((to_model_scale(variable, seen) - low) / width, 0, 1)
-            parts.append(np.histogram(unit, _edges(study))[0])
-            if not study.private:
-                parts.append(np.array([unit.sum(), (unit**2).sum()]))
+        study, patients, parts = rows.study, rows.of("training"), []
+        labelled = (patients.labels.notna() | patients.times.notna())[study.predicted].to_numpy()
+        among = [np.ones(len(patients)), *labelled.T]
+        for name, (sets, cells) in self.shapes(study).items():
+            cell = column = patients.values[name].to_numpy()
+            if isinstance(study.inputs[name], Number):
+                cell = np.searchsorted(np.sort(self.cuts[name]), column)
+            cell = np.where(np.isnan(column), 0, 1 + cell).astype(int)
+            parts += [np.bincount(cell, own, cells) for own in among[:sets]]
         return np.concatenate(parts, dtype=float)
+
+    def read(self, study: Study, total: Floats) -> dict[str, Floats]:
+        shapes = self.shapes(study)
+        parts = np.split(total, np.cumsum(list(map(math.prod, shapes.values())))[:-1])
+        return {name: own.reshape(shapes[name]) for name, own in zip(shapes, parts, strict=True)}
 
 
 def releases(study: Study, roles: Roles) -> Iterator[Release]:
@@ -81,82 +78,67 @@ def releases(study: Study, roles: Roles) -> Iterator[Release]:
         "each input's histogram and missing count in the training rows, for imputing and scaling",
         Distributions,
         roles.training_sets,
-        times=len(roles.training_sets),
-        share=10,
+        times=len(roles.training_sets) * (1 + bool(_numbers(study))),
+        share=14,
     )
 
 
-def fit_preprocessing(plan: Plan, sites: Sites) -> Program[Preprocessing]:
-    study, gate = plan.study, Gate.of(plan.study)
-    total = yield from plan.ask("distributions", Distributions(), sites)
-    ends = np.cumsum([_cells(study, variable) for variable in study.inputs.values()])
-    parts = dict(zip(study.inputs, np.split(total.values, ends[:-1]), strict=True))
-    exact_numbers = {
-        name for name, v in study.inputs.items() if isinstance(v, Number) and not study.private
+def fit_preprocessing(plan: Plan, sites: Sites) -> Program[tuple[Preprocessing, float]]:
+    """Also the number of training patients, which is confidential."""
+    study, numbers = plan.study, _numbers(plan.study)
+    points = {name: first_points(*variable.range) for name, variable in numbers.items()}
+    cuts = {
+        name: first_noised_cuts(*variable.range) if study.private else between(points[name])
+        for name, variable in numbers.items()
     }
-    counts = {name: part[1 : -2 if name in exact_numbers else None] for name, part in parts.items()}
-    patients = max(1.0, float(np.mean([parts[name][0] + counts[name].sum() for name in parts])))
+    query = Distributions(cuts=dict.fromkeys(study.inputs, np.zeros(0)) | cuts)
+    total = yield from plan.ask("distributions", query, sites)
+    first = query.read(study, total.values)
+    # Each input's cells add up to the patients, and fewer cells add up less noise.
+    sums, cells = np.array([(own[0].sum(), own.shape[1]) for own in first.values()]).T
+    patients = max(float(np.average(sums, weights=1 / cells)), total.noise, 1.0)
 
-    kept: dict[str, NumberSummary | CategorySummary] = {}
-    for name, variable in study.inputs.items():
-        missing = parts[name][0]
-        # Noise alone must not drop a variable.
-        if missing - 2 * total.noise > study.training.max_missing * patients or (
-            not total.noise and counts[name].sum() < gate.min_cell
-        ):
-            continue
-        share = gate.coarse_share(missing, patients)
-        if isinstance(variable, Category):
-            kept[name] = _category(counts[name], share, total.noise, gate)
-        else:
-            moments = parts[name][-2:] if name in exact_numbers else None
-            if not total.noise and gate.small(counts[name].sum() - counts[name].max()):
-                # The moments would give away the few patients who differ from all the others.
-                counts[name], moments = np.eye(len(counts[name]))[counts[name].argmax()], None
-            kept[name] = _number(study, variable, counts[name], moments, share, total.noise)
-    if not kept:
+    histograms: dict[str, Histogram] = {}
+    if numbers and study.private:
+        histograms = yield from _noised(plan, sites, cuts, first, total.noise)
+    elif numbers:
+        finer = {n: Histogram(own, first[n][0, 1:]).finer_points() for n, own in points.items()}
+        query = Distributions(cuts={name: between(own) for name, own in finer.items()})
+        second = query.read(study, (yield from plan.ask("distributions", query, sites)).values)
+        histograms = {name: Histogram(own, second[name][0, 1:]) for name, own in finer.items()}
+
+    summarizer = Summarizer(study, patients, total.noise, len(numbers))
+    found: dict[str, Summary | None] = {
+        name: summarizer.number(numbers[name], own[0, 0], histograms[name])
+        if name in numbers
+        else summarizer.category(own)
+        for name, own in first.items()
+    }
+    if not (kept := {name: summary for name, summary in found.items() if summary}):
         raise HepafedError(
-            f"Every input is missing in more than {study.training.max_missing:.0%} of the training "
-            "rows (training.max_missing), so there is nothing to train on."
+            "There is nothing to train on. Every input is missing in too many of the training rows "
+            "(training.max_missing), or has one value in all but a few of them."
         )
-    return Preprocessing(variables=kept, dropped=tuple(n for n in study.inputs if n not in kept))
+    dropped = tuple(name for name in found if name not in kept)
+    return Preprocessing(variables=kept, dropped=dropped), patients
 
 
-def _category(counts: Floats, missing: float, noise: float, gate: Gate) -> CategorySummary:
-    counts = np.maximum(counts, noise / 4)
-    shares = tuple(gate.coarse_share(count, counts.sum()) for count in counts)
-    return CategorySummary(missing=missing, mode=int(counts.argmax()), shares=shares)
+def _noised(
+    plan: Plan, sites: Sites, cuts: Mapping[str, Floats], first: Mapping[str, Floats], noise: float
+) -> Program[dict[str, Histogram]]:
+    numbers, passes = _numbers(plan.study), {n: [(own, first[n][0, 1:])] for n, own in cuts.items()}
+
+    def so_far() -> dict[str, Histogram]:
+        return {
+            n: Histogram.from_noised(*numbers[n].range, own, noise) for n, own in passes.items()
+        }
+
+    query = Distributions(cuts={name: own.noised_cuts() for name, own in so_far().items()})
+    total = yield from plan.ask("distributions", query, sites)
+    for name, counts in query.read(plan.study, total.values).items():
+        passes[name].append((query.cuts[name], counts[0, 1:]))
+    return so_far()
 
 
-def _number(
-    study: Study,
-    variable: Number,
-    counts: Floats,
-    moments: Floats | None,
-    missing: float,
-    noise: float,
-) -> NumberSummary:
-    edges = _edges(study)
-    if moments is None:
-        # Cells that could be noise alone are dropped, and a weak bell over the range stands in.
-        centres, widths = (edges[1:] + edges[:-1]) / 2, np.diff(edges)
-        bell = 12 * widths * np.exp(-(((centres - 0.5) / 0.2) ** 2) / 2)
-        counts = np.where(counts > 2 * noise, counts, 0) + 0.1 * noise * bell
-        moments = np.array([counts @ centres, counts @ (centres**2 + widths**2 / 12)])
-    mean, square = moments / counts.sum()
-    sd = math.sqrt(max(square - mean**2, 0))
-    median = np.interp(counts.sum() / 2, np.r_[0, counts.cumsum()], edges)
-    # No median is further than one deviation from the mean, however wide its bin is.
-    median = np.clip(median, mean - sd, mean + sd)
-    low, width = _span(variable)
-    return NumberSummary(
-        missing=missing,
-        median=_rounded(low + width * median, width * sd),
-        mean=_rounded(low + width * mean, width * sd),
-        sd=_rounded(width * sd, width * sd) if sd > 1e-5 else width,
-    )
-
-
-def _rounded(value: float, sd: float) -> float:
-    """To about a thousandth of the deviation: further digits would give back exact totals."""
-    return round(float(value), 2 - math.floor(math.log10(max(sd, 1e-9))))
+def _numbers(study: Study) -> dict[str, Number]:
+    return {name: own for name, own in study.inputs.items() if isinstance(own, Number)}

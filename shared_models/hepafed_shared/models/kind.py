@@ -4,7 +4,7 @@ A package adds a kind under the entry point group `hepafed.models`. docs/extendi
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any, ClassVar, Generic, TypeVar
 
@@ -12,8 +12,11 @@ import pandas as pd
 
 from hepafed_shared.arrays import Floats, Frozen
 from hepafed_shared.models.base_rates import BaseRates
+from hepafed_shared.models.equation import Equation
+from hepafed_shared.models.fitting import Fitting
 from hepafed_shared.models.state import Encoding, Fitted
 from hepafed_shared.protocol.plan import Plan
+from hepafed_shared.protocol.preprocessing import Form
 from hepafed_shared.protocol.program import Program
 from hepafed_shared.protocol.release import Release
 from hepafed_shared.protocol.rows import Cohort, Rows
@@ -56,6 +59,10 @@ class RiskFunction(ABC):
         """Of `predict`'s log odds, where the kind can say."""
         return None
 
+    def equations(self, fitted: Fitted) -> list[Equation]:
+        """The model written out, where a reader could compute a risk from it by hand."""
+        return []
+
     @abstractmethod
     def check_state(self, fitted: Fitted) -> None:
         """Raises ValueError for arrays of other shapes than this function's."""
@@ -75,23 +82,38 @@ class RiskFunction(ABC):
         return []
 
     @classmethod
-    def prepare(cls, plan: Plan, sites: Sites) -> Program[dict[str, Floats]]:
+    def prepare(cls, plan: Plan, sites: Sites, encoding: Encoding) -> Program[dict[str, Floats]]:
         """Builds `Encoding.context` from the training sites' sums, before anything is fitted."""
         yield from ()
         return {}
 
 
 @dataclass(frozen=True)
+class Training(Generic[Result]):
+    """What a trainer hands back."""
+
+    encoding: Encoding
+    """The one that it was given, with anything that it added to the context."""
+    fitted: Fitted
+    result: Result
+    """On how it went, for the report. None where there is nothing to say."""
+
+
+@dataclass(frozen=True)
 class Trainer(Generic[Result]):
-    """A program that fits models. Kinds with one trainer are fitted together, on one sample."""
+    """A program that fits a risk function."""
 
     name: str
     """Of the report's section that words its result."""
-    releases: Callable[[Study, Roles], Iterable[Release]]
-    fit: Callable[
-        [Plan, Sites, Mapping[str, Any], BaseRates], Program[tuple[dict[str, Fitted], Result]]
-    ]
-    """From the risk functions by kind, to their states and a typed result on how it went."""
+    fit: Callable[[Fitting, Any, BaseRates], Program[Training[Result]]]
+    releases: Callable[[Study, Roles], Iterable[Release]] = lambda study, roles: ()
+    """What it asks besides the regressions of `Fitting`."""
+    share: Callable[[Study], float] = lambda study: 110
+    """The weight of those regressions, and of its own pooled releases, in a privacy budget."""
+    form: Form = "knots"
+    """Of the numbers in those regressions."""
+    labelled: bool = True
+    """Whether it learns from `labels.soft_labels`, and not from the follow-up itself."""
 
 
 @dataclass(frozen=True)
@@ -107,13 +129,6 @@ def model_kind(name: str) -> ModelKind:
 
 def title_of(kind: str) -> str:
     return model_kind(kind).function.title
-
-
-def trainers_of(study: Study) -> dict[Trainer[Any], list[str]]:
-    trainers: dict[Trainer[Any], list[str]] = {}
-    for kind in study.kinds:
-        trainers.setdefault(model_kind(kind).trainer, []).append(kind)
-    return trainers
 
 
 _FUNCTIONS: dict[tuple[int, bytes, str], RiskFunction] = {}

@@ -1,7 +1,7 @@
 """What a fitted model consists of: numbers only, which a bundle stores and a query carries."""
 
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 from typing import Self
 
@@ -9,19 +9,48 @@ import numpy as np
 from pydantic import Field
 
 from hepafed_shared.arrays import Array, Floats, Frozen, pack
-from hepafed_shared.protocol.preprocessing import Preprocessing
+from hepafed_shared.protocol.preprocessing import Form, Preprocessing
+
+
+class Hazard(Frozen):
+    """One cause's hazard: a constant rate in each interval of time, times the patient's factor."""
+
+    cuts: Array
+    """Where each interval but the last ends."""
+    log_rates: Array
+    coefficients: Array
+    """Of the log of the factor, on the preprocessed columns."""
+
+
+class Labelling(Frozen):
+    """What one head of a model is trained on."""
+
+    outcome: str | None
+    """The head's own, or one that only a few patients differ in. None where too few had it."""
+    form: Form = "knots"
+    hazards: tuple[Hazard, ...] = Field((), max_length=2)
+    """Of the event and of any competing one. They give censored patients their labels."""
 
 
 class Encoding(Frozen):
     """All that is learnt from the training rows before any model is fitted."""
 
     preprocessing: Preprocessing
+    labellings: dict[str, Labelling] = Field(default_factory=dict)
+    """By head. One that is left out is trained on its labels as they stand."""
     context: dict[str, Array] = Field(default_factory=dict)
-    """What the study's model kind built in `RiskFunction.prepare`."""
+    """What the study's model kind built before its own fit: its graphs, or its start."""
 
     @cached_property
     def digest(self) -> bytes:
         return hashlib.sha256(pack(self)).digest()
+
+    def with_context(self, arrays: Mapping[str, Floats]) -> Self:
+        return type(self)(
+            preprocessing=self.preprocessing,
+            labellings=self.labellings,
+            context={**self.context, **arrays},
+        )
 
 
 class Head(Frozen):

@@ -18,7 +18,9 @@ _MANTISSAS = np.array([1, 1.2, 1.5, 2, 2.5, 3, 4, 5, 6, 8])
 _DECADES = 8
 _FINE = 200
 """A point of the second pass is expected to hold at most one in this many patients."""
-_NOISED_FIRST = np.r_[2.0 ** np.array([-16, -13, -10.5, -8.5, -7, -5.5, -4]), np.arange(1, 8) / 8]
+_NOISED_FIRST = np.r_[
+    2.0 ** np.array([-22, -18.5, -15.5, -13, -10.5, -8.5, -7, -5.5, -4]), np.arange(1, 8) / 8
+]
 """Cuts, as shares of the range. Skewed values and doses of zero gather at its bottom."""
 _NOISED_SECOND = np.array([2, 5, 10, 18, 27, 38, 50, 62, 73, 82, 90, 95, 98]) / 100
 
@@ -62,7 +64,11 @@ class Histogram:
             shares.append(counts.cumsum()[:-1] / counts.sum())
         order = np.argsort(at := np.concatenate(cuts), kind="stable")
         below = isotonic_regression(np.concatenate(shares)[order]).x
-        return cls(np.interp((np.arange(1000) + 0.5) / 1000, below, at[order]), np.ones(1000))
+        points = np.interp((np.arange(1000) + 0.5) / 1000, below, at[order])
+        points = np.where(points <= passes[0][0][0], low, points)
+        return cls(
+            np.array([float(f"{point:.4g}") for point in points]).clip(low, high), np.ones(1000)
+        )
 
     def noised_cuts(self) -> Floats:
         """For the second pass under noise: a few bins of about equal mass."""
@@ -78,7 +84,7 @@ def first_points(low: float, high: float) -> Floats:
 
 
 def first_noised_cuts(low: float, high: float) -> Floats:
-    return low + (high - low) * _NOISED_FIRST
+    return np.asarray(low + (high - low) * _NOISED_FIRST)
 
 
 def between(points: Floats) -> Floats:

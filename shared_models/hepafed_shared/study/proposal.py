@@ -194,8 +194,10 @@ def resolved(study: Study, min_cell: int = 1) -> Study:
     document["training"] |= study.training.model_dump(include=study.training.model_fields_set)
     own = recipe.get("model", {}) | (study.model.model_extra or {})
     document["model"] |= kind.Settings.model_validate(own).model_dump(mode="json")
-    if study.private and document["training"]["sampling_rate"] is None:
-        document["training"]["sampling_rate"] = PRIVATE_SAMPLING_RATE
+    training = document["training"]
+    sampled = training["start"] == "scratch" or training["local_epochs"] or training["min_sites"]
+    if study.private and sampled and training["sampling_rate"] is None:
+        training["sampling_rate"] = PRIVATE_SAMPLING_RATE
     document["privacy"]["min_cell"] = max(study.privacy.min_cell, min_cell)
     study = Study.model_validate(document)
     kind.check(study)

@@ -37,7 +37,9 @@ class Training(Frozen):
     """The patients that the model is built and validated on. The default is all."""
     recipe: Literal["default", "paper"] = "default"
     """The network's own values for the keys that the study leaves unset."""
-    rounds: StrictInt = Field(100, ge=1, le=20_000)
+    start: Literal["spline", "scratch"] = "spline"
+    """By default a network learns only what the spline model leaves over."""
+    rounds: StrictInt = Field(60, ge=1, le=20_000)
     batch_size: StrictInt = Field(512, ge=1)
     """Expected patients a step over all sites, where `sampling_rate` is not set."""
     sampling_rate: StrictFloat | None = Field(None, gt=0, le=1)
@@ -48,14 +50,14 @@ class Training(Frozen):
     """FedProx's μ."""
     learning_rate: StrictFloat = Field(0.001, gt=0)
     full_rate_patients: StrictInt = Field(2000, ge=1)
-    """Beside a linear path, the deep one learns slower in proportion below this many patients."""
+    """A network with a start or a linear path learns slower in proportion below so many."""
     linear_learning_rate: StrictFloat = Field(0.05, gt=0)
     final_rate_share: StrictFloat = Field(0.002, ge=0, le=1)
     """Cosine annealing ends at this share of each learning rate."""
     restart_every: StrictInt = Field(0, ge=0)
     weight_decay: StrictFloat = Field(0.01, ge=0)
-    ridge: StrictFloat = Field(4.0, ge=0)
-    """The precision of a normal prior on the linear path's coefficients: scikit-learn's 1/C."""
+    ridge: StrictFloat = Field(1.0, ge=0)
+    """The precision of a normal prior on a linear model's coefficients: scikit-learn's 1/C."""
     augmentation: StrictFloat = Field(0.5, ge=0, le=1)
     check_every: StrictInt = Field(5, ge=1)
     """Rounds between measurements of the loss on the tuning rows."""
@@ -63,7 +65,7 @@ class Training(Frozen):
     """Training stops after this many checks in a row that are worse than the best."""
     threshold: Literal["youden", "f1"] = "youden"
     """What the threshold between low and high risk maximizes."""
-    max_missing: StrictFloat = Field(0.2, ge=0, le=1)
+    max_missing: StrictFloat = Field(1.0, ge=0, le=1)
     """A variable that is missing in more than this share of the training rows is dropped."""
     min_sites: StrictInt | None = Field(None, ge=FEWEST_SITES)
     """Lets a round go on without missing sites. By default the study waits for all."""

@@ -1,11 +1,13 @@
 """The report's section on what was predicted, from what, and by which procedure."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 from hepafed_server.report.findings import Finding, Part, Table
-from hepafed_server.report.wording import in_a_sentence
+from hepafed_server.report.wording import in_a_sentence, listed
 from hepafed_shared.models.risk_model import RiskModel
+from hepafed_shared.models.state import Encoding
 from hepafed_shared.protocol.plan import Plan
+from hepafed_shared.protocol.preprocessing import CategorySummary, Summary
 from hepafed_shared.study.columns import Category, ColumnOutcome, Variable, either
 from hepafed_shared.study.schema import Study
 
@@ -15,27 +17,21 @@ _ROLES = {"target": "Predicted", "auxiliary": "Predicted to help the others", "r
 def methods_finding(
     plan: Plan, model: RiskModel, absences: Mapping[str, int], empty: int = 0
 ) -> Finding:
-    study, kept = plan.study, model.encoding.preprocessing.variables
+    study, encoding = plan.study, model.encoding
     inputs = [
-        [study.label(name), _values(variable), "Yes" if name in kept else "No, too often missing"]
+        [
+            study.label(name),
+            _values(variable),
+            _use(variable, encoding.preprocessing.variables.get(name)),
+        ]
         for name, variable in study.inputs.items()
     ]
-    note = (
-        "A missing value is replaced by the training rows' median or most common level. Numbers "
-        "are standardized by the training rows, and categories become indicators."
-    )
+    note = "A missing value is replaced by the training rows' median or most common level."
     outcomes = [
         [study.label(name), _definition(study, name), _ROLES[outcome.role]]
         for name, outcome in study.outcomes.items()
     ]
-    unknown = "A patient whose follow-up ends before a horizon, without the event, has no label."
-    timed = any(outcome.horizon for outcome in study.outcomes.values())
-    dropped, remarks = model.encoding.preprocessing.dropped, list[Part]()
-    if dropped:
-        remarks.append(
-            f"Left out of the models, as more than {study.training.max_missing:.0%} of the "
-            f"training rows lack them: {', '.join(map(study.label, dropped))}."
-        )
+    dropped, remarks = encoding.preprocessing.dropped, list[Part](_labels(study, encoding))
     if absences:
         rows = [[site, f"{rounds}"] for site, rounds in sorted(absences.items())]
         title = "Sites that training went on without"
@@ -43,10 +39,8 @@ def methods_finding(
     return Finding(
         "The model",
         [
-            _procedure(plan, model, empty),
-            Table(
-                "outcomes", "Outcomes", ["Outcome", "Definition", "Use"], outcomes, unknown * timed
-            ),
+            _procedure(plan, empty),
+            Table("outcomes", "Outcomes", ["Outcome", "Definition", "Use"], outcomes),
             Table(
                 "predictors", "Predictors", ["Predictor", "Allowed values", "Used"], inputs, note
             ),
@@ -59,27 +53,76 @@ def methods_finding(
     )
 
 
-def _procedure(plan: Plan, model: RiskModel, empty: int) -> str:
-    training, validation = plan.study.training, plan.study.validation
-    trained = " and ".join(
-        f"{in_a_sentence(kind)} ({len(fitted.weights):,} parameters)"
-        for kind, fitted in model.fitted.items()
-    )
-    step = "the sites' gradients were summed into one step, as in training on pooled patients"
-    if training.local_epochs:
-        step = f"the sites' changes after {training.local_epochs:g} local epochs were averaged"
-    scaled = ", and the risks recalibrated on the tuning rows" * bool(validation.tuning_share)
-    sites = (
-        f"{len(plan.roles.training) - empty} sites"
-        + f" ({empty} more had no patient to train on)" * bool(empty)
-    )
-    return (
-        f"The study fitted {trained} at "
-        f"{sites}, in up to {training.rounds} rounds. In each round "
-        f"{step}. At those sites, {validation.internal_share:.0%} of the patients were set aside "
-        f"at random for internal validation, and {validation.tuning_share:.0%} of the rest for "
-        f"tuning. The intercepts were then refitted{scaled}."
-    )
+def _procedure(plan: Plan, empty: int) -> str:
+    study, kind, validation = plan.study, plan.study.model.kind, plan.study.validation
+    text = f"The study fitted {in_a_sentence(kind)} at {len(plan.roles.training) - empty} sites"
+    text += f" ({empty} more had no patient to train on)" * bool(empty) + ". "
+    if validation.internal_share:
+        text += (
+            f"There, {validation.internal_share:.0%} of the patients were first set aside at "
+            "random for internal validation. "
+        )
+    if study.private:
+        text += (
+            "Regressions were fitted by gradient steps. In each step every patient's part was "
+            "scaled down to a fixed bound, and the sites added noise to the sum. Coefficients "
+            "were then drawn towards zero as far as the noise left them in doubt."
+        )
+        beside = (
+            "is the nearest straight-line model to it, since a fit of its own would cost privacy"
+        )
+    else:
+        text += (
+            "Regressions were fitted to convergence by Newton's method, and equal those on the "
+            "pooled training rows. Straight-line terms had a ridge penalty of "
+            f"{study.training.ridge:g} on standardized inputs. Curves had penalties chosen by "
+            "marginal likelihood."
+        )
+        beside = "was fitted on the same rows"
+    if "training" in plan.releases:
+        step = "the sites' gradients were summed into one step, as in training on pooled patients"
+        if study.training.local_epochs:
+            step = f"changes after {study.training.local_epochs:g} local epochs were averaged"
+        clipped = ", with each patient's gradient clipped and noise added" * study.private
+        text += f" The network had up to {study.training.rounds} rounds. In each, {step}{clipped}."
+    return text + f" The logistic regression beside the model {beside}." * (kind != "logistic")
+
+
+def _labels(study: Study, encoding: Encoding) -> Iterator[str]:
+    if any(own.hazards for own in encoding.labellings.values()):
+        yield (
+            "No patient was left out for being censored before a horizon. Such a patient counts "
+            "with the chance of the event between the last contact and the horizon, from "
+            "cause-specific hazards. This takes censoring to tell nothing about the outcome "
+            "beyond what the "
+            + ("predictors tell." if study.private else "predictors and the hospital tell.")
+        )
+    for name, own in encoding.labellings.items():
+        if own.outcome is None:
+            yield (
+                f"Too few training patients had “{study.label(name)}”, or were free of it, to "
+                "describe them. Every patient gets the same risk of it."
+            )
+        elif own.outcome != name:
+            yield (
+                f"“{study.label(name)}” and “{study.label(own.outcome)}” differ in so few training "
+                "patients that two fits would give those away. Both were fitted as the latter."
+            )
+
+
+def _use(variable: Variable, summary: Summary | None) -> str:
+    if summary is None:
+        return "No: too few patients have it, or differ in it"
+    text = "Yes" + ", and being missing counts too" * summary.flagged
+    if isinstance(summary, CategorySummary) and isinstance(variable, Category):
+        for level in sorted(set(summary.counted_as)):
+            merged = [
+                own
+                for own, to in zip(variable.levels, summary.counted_as, strict=True)
+                if to == level
+            ]
+            text += f". Merged, as some are rare: {listed(map(str, merged))}" * (len(merged) > 1)
+    return text
 
 
 def _values(variable: Variable) -> str:
@@ -98,6 +141,8 @@ def _definition(study: Study, name: str) -> str:
     else:
         source = f"{'Death' if outcome.death else 'A first listed diagnosis'} after the index date"
         unit = unit or "days"
+    if outcome.competes:
+        source += ", before any competing event"
     if outcome.horizon is None:
         return source
     return f"{source}, within {outcome.horizon:g} {unit or 'units of time'}"

@@ -1,7 +1,6 @@
 """The report's section on privacy: what was released, and where the budget went."""
 
 import math
-from collections import Counter
 from collections.abc import Mapping
 
 from hepafed_server.report.findings import Finding, Table
@@ -10,7 +9,9 @@ from hepafed_shared.protocol.plan import Plan
 from hepafed_shared.study.settings import FEWEST_SITES
 
 
-def privacy_finding(plan: Plan, asked: Mapping[str, Counter[str]], simulated: bool) -> Finding:
+def privacy_finding(
+    plan: Plan, asked: Mapping[str, Mapping[str, float]], simulated: bool
+) -> Finding:
     """`asked` holds how many queries of each release each site was sent."""
     privacy = plan.study.privacy
     counts = f"and no count of 1 to {privacy.min_cell - 1} patients is shown"

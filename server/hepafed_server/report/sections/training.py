@@ -1,39 +1,55 @@
 """The report's section on how the networks' training rounds went."""
 
-from collections.abc import Mapping
 from functools import partial
 
 from hepafed_server.report.drawing import Canvas
-from hepafed_server.report.findings import Figure, Finding, Section
+from hepafed_server.report.findings import Figure, Finding, Part, Section
 from hepafed_shared.models.kind import title_of
 from hepafed_shared.models.neural.learner import Curve
 from hepafed_shared.study.proposal import Roles
 from hepafed_shared.study.schema import Study
 
 
-def write(study: Study, roles: Roles, curves: Mapping[str, Curve]) -> list[Finding]:
-    kept = {kind: curve.kept for kind, curve in curves.items()}
-    text = " ".join(f"{title_of(k)} keeps the weights of round {at}." for k, at in kept.items())
-    note = "A network may weight its loss in its own way, so compare shapes and not heights."
-    note += " The losses carry privacy noise." if study.private else ""
-    figure = Figure("training", "Training curve", partial(_draw, curves), note, (9, 3))
+def write(study: Study, roles: Roles, curve: Curve) -> list[Finding]:
+    kind, started = study.model.kind, study.training.start == "spline"
+    text = (
+        f"{title_of(kind)} starts from the spline model, and learns what that leaves over. "
+        * started
+    )
+    parts: list[Part] = []
+    if not curve.training:
+        text += (
+            "The cohort is too small for the network to learn through the privacy noise, so the "
+            "whole budget went to the spline model. The risks are that model's."
+        )
+    elif started and not curve.kept:
+        text += "No round improved on it in the tuning rows, so the risks are the spline model's."
+    else:
+        text += f"The network keeps the weights of round {curve.kept}."
+        if started and curve.tuning:
+            text += " A few closing rounds then trained on the tuning rows too."
+    if curve.training:
+        note = "The losses carry privacy noise." if study.private else ""
+        parts.append(Figure("training", "Training curve", partial(_draw, curve), note, (9, 3)))
     return [
-        Finding("Training", [text, figure], {"training": {"kept_round": kept}}, tripod=("12c",))
+        Finding(
+            "Training",
+            [text, *parts],
+            {"training": {"kept_round": {kind: curve.kept}}},
+            tripod=("12c",),
+        )
     ]
 
 
-def _draw(curves: Mapping[str, Curve], figure: Canvas) -> None:
+def _draw(curve: Curve, figure: Canvas) -> None:
     axes = figure.subplots()
-    for index, (kind, curve) in enumerate(curves.items()):
-        title, colour = title_of(kind), f"C{index}"
-        for losses, rows, style in (
-            (curve.training, "trained-on", "-"),
-            (curve.tuning, "tuning", "o--"),
-        ):
-            if losses:
-                x, y = list(losses), [round(loss, 3) for loss in losses.values()]
-                label = f"{title}, {rows} rows"
-                axes.plot(x, y, style, color=colour, markersize=3, linewidth=1, label=label)
+    for losses, rows, style in (
+        (curve.training, "Trained-on", "-"),
+        (curve.tuning, "Tuning", "o--"),
+    ):
+        if losses:
+            x, y = list(losses), [round(loss, 3) for loss in losses.values()]
+            axes.plot(x, y, style, markersize=3, linewidth=1, label=f"{rows} rows")
     axes.set(xlabel="Round", ylabel="Mean loss")
     axes.locator_params("x", integer=True)
     figure.legend(loc="outside upper center", ncols=2)

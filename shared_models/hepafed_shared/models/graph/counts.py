@@ -17,6 +17,8 @@ import numpy as np
 
 from hepafed_shared.arrays import Floats
 from hepafed_shared.models.graph.layout import Layout
+from hepafed_shared.models.labels import whole_labels
+from hepafed_shared.models.state import Encoding
 from hepafed_shared.protocol.query import Statistic
 from hepafed_shared.protocol.rows import Rows
 from hepafed_shared.study.schema import Study
@@ -46,6 +48,8 @@ class Counts:
 class GroupCounts(Statistic):
     """A row for each group, and a last one for the patients who fit in none."""
 
+    encoding: Encoding
+
     def size(self, study: Study) -> int:
         layout = Layout.of(study)
         return (layout.overall + 1) * int(_cells(layout, np.array(len(layout.nodes))))
@@ -58,8 +62,9 @@ class GroupCounts(Statistic):
     def tally(self, rows: Rows) -> Floats:
         layout, patients = Layout.of(rows.study), rows.of("training")
         present, groups = layout.presence(patients.values), layout.group_of(patients.values)
-        fitted = rows.mask("fit")[rows.mask("training")]
-        labels = np.where(fitted, patients.labels[list(layout.targets)].to_numpy().T, np.nan)
+        heads = [rows.study.predicted.index(name) for name in layout.targets]
+        labels = whole_labels(rows, self.encoding, "training")[:, heads].T
+        labels = np.where(rows.mask("fit")[rows.mask("training")], labels, np.nan)
         norms = np.sqrt(_cells(layout, present.sum(1)))
         weights = np.minimum(1, self.sensitivity(rows.study) / norms)
         upper, parts = np.triu_indices(len(layout.nodes)), []

@@ -74,6 +74,7 @@ class Graphs:
             "vectors": (groups, nodes, layout.settings.dimensions),
             "fingerprints": (groups, layout.settings.fingerprint),
         }
+        context = {name: array for name, array in context.items() if name in shapes}
         if {name: array.shape for name, array in context.items()} != shapes:
             raise ValueError("the graphs do not have the shapes that the study calls for")
         if not all(np.isfinite(array).all() for array in context.values()):

@@ -49,8 +49,8 @@ class GraphNetwork(Network):
         "default": {"training": {"threshold": "f1", "batch_size": 2048}},
         # 50 epochs of 160 steps at a constant rate.
         "paper": {
-            "model": {"linear_path": False},
             "training": {
+                "start": "scratch",
                 "threshold": "f1",
                 "batch_size": 128,
                 "rounds": 8000,
@@ -84,7 +84,7 @@ class GraphNetwork(Network):
             self.projections = dense(token, 3 * token)
             self.merge = dense(2 * token, 2 * token)
         self.refine = dense(2 * token if self.graphs else token, token)
-        gain, auxiliaries = 0 if self.linear else 1, len(self.auxiliaries)
+        gain, auxiliaries = self.output_gain, len(self.auxiliaries)
         self.auxiliary = dense(token, auxiliaries, gain=gain) if auxiliaries else None
         self.hidden = dense(token + auxiliaries, token)
         self.output = dense(token, len(self.targets), gain=gain)
@@ -106,10 +106,10 @@ class GraphNetwork(Network):
         return [Release("graphs", purpose, GroupCounts, roles.training_sets, times, share=10)]
 
     @classmethod
-    def prepare(cls, plan: Plan, sites: Sites) -> Program[dict[str, Floats]]:
+    def prepare(cls, plan: Plan, sites: Sites, encoding: Encoding) -> Program[dict[str, Floats]]:
         if "graphs" not in plan.releases:
             return {}
-        total = yield from plan.ask("graphs", GroupCounts(), sites)
+        total = yield from plan.ask("graphs", GroupCounts(encoding=encoding), sites)
         return asdict(Graphs.build(plan.study, total))
 
     @property
@@ -141,7 +141,8 @@ class GraphNetwork(Network):
         logits = run(self.linear, inputs) if self.linear else x.new_zeros(len(x), self.heads)
         if self.auxiliary:
             logits = _added(logits, self.auxiliaries, run(self.auxiliary, x))
-            x = torch.cat([x, sigmoid(logits[:, self.auxiliaries])], 1)
+            whole = logits + run.start if self.start else logits
+            x = torch.cat([x, sigmoid(whole[:, self.auxiliaries])], 1)
         hidden = run.dropout(run(self.hidden, x).relu(), self.settings.dropout)
         return _added(logits, self.targets, run(self.output, hidden))
 

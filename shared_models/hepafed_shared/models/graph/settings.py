@@ -31,7 +31,7 @@ class GraphSettings(Frozen):
     widths: tuple[Width, ...] = Field((256, 128, 64), min_length=1, max_length=6)
     attention_heads: int = Field(2, ge=1, le=16)
     dropout: float = Field(0.3, ge=0, lt=1)
-    linear_path: bool = True
+    linear_path: bool = False
     positive_weights: dict[Name, Annotated[float, Field(ge=0.01, le=100)]] = Field(default={})
     """How many times an event of a rare outcome counts in the loss."""
 

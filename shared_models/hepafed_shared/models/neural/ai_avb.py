@@ -29,7 +29,7 @@ class AiAvbSettings(Frozen):
     widths: tuple[Width, Width, Width] = (16, 32, 64)
     head: Width = 64
     dropout: float = Field(0.4, ge=0, lt=1)
-    linear_path: bool = True
+    linear_path: bool = False
     normalize: bool = False
     """Layer normalization steadies a high learning rate, but at a low one it mutes the patient."""
 
@@ -43,8 +43,10 @@ class AiAvb(Network):
         "default": {"training": {"learning_rate": 0.003, "full_rate_patients": 4000}},
         # 80 epochs of 10 steps, annealed from 0.1 to 0.0002 and restarted every 8 epochs.
         "paper": {
-            "model": {"linear_path": False, "normalize": True},
+            "model": {"normalize": True},
             "training": {
+                "start": "scratch",
+                "max_missing": 0.2,
                 "sampling_rate": 0.1,
                 "rounds": 800,
                 "restart_every": 80,
@@ -91,7 +93,7 @@ class AiAvb(Network):
             for width, size in zip(reversed(widths), reversed(flat), strict=True)
         ]
         self.hidden = dense(4 * head, head)
-        self.output = dense(head, self.heads, gain=0 if self.linear else 1)
+        self.output = dense(head, self.heads, gain=self.output_gain)
 
     def logits(self, run: Pass, features: Tensor) -> Tensor:
         stages = self._stages(run, features)

@@ -26,11 +26,14 @@ def augmented(
     drops, shakes, relabels = random.random((3, patients, 1)) < chance
     numbers = np.array([isinstance(s, NumberSummary) for s in preprocessing.variables.values()])
     lost = (drops & (random.random((patients, len(numbers))) < DROPPED))[:, preprocessing.owners]
-    jitter = random.normal(0, VALUE_JITTER, (patients, width)) * numbers[preprocessing.owners]
+    first = np.diff(preprocessing.owners, prepend=-1) > 0  # A number's second column is its flag.
+    jitter = random.normal(0, VALUE_JITTER, (patients, width)) * (
+        numbers[preprocessing.owners] & first
+    )
     keep = np.ones(features.shape, np.float32)
     shift = np.zeros(features.shape, np.float32)
     keep[:, :width] = ~lost
-    shift[:, :width] = np.where(lost, preprocessing.imputed, jitter * shakes)
+    shift[:, :width] = np.where(lost, preprocessing.usual, jitter * shakes)
     label_shift = random.uniform(-LABEL_JITTER, LABEL_JITTER, labels.shape) * relabels
     return (
         torch.addcmul(features.new_tensor(shift), features, features.new_tensor(keep)),

@@ -135,7 +135,7 @@ def _recorded(shape: _Shape) -> tuple[Callable[..., Sequence[Tensor]], int]:
 
     weights = (drawn(network.size) - 0.5) / 4
     for patients in (2, 3):  # One size could pass by chance.
-        network.logits(trial := Pass(network.layers, weights), drawn(patients, shape.columns))
+        network.forward(trial := Pass(network.layers, weights), drawn(patients, shape.columns))
         if trial.lengths != {patients}:
             raise ValueError("patients must be the first dimension for each layer and dropout")
 
@@ -155,7 +155,7 @@ def _step(
 ) -> tuple[Tensor, Tensor]:
     network, run = shape.network, Pass(shape.network.layers, weights, draws)
     with torch.enable_grad():
-        logits = network.logits(run, features)
+        logits, features = network.forward(run, features), network.features_in(features)
         if shape.bounds:
             logits, features = padded(logits, VECTOR), padded(features, VECTOR)
             labels = padded(labels, VECTOR, torch.nan)

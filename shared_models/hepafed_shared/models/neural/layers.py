@@ -48,6 +48,8 @@ class Pass:
         self.lengths: set[int] = set()
         """The first dimension of what each layer and dropout was given."""
         self.tape: list[tuple[Dense, Tensor, Tensor]] = []
+        self.start: Tensor
+        """The log odds that the network starts from, where it has a start."""
 
     def __call__(self, layer: Dense, x: Tensor) -> Tensor:
         """Applies a layer to (patients, channels) or (patients, positions, channels).

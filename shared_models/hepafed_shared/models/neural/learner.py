@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, field
+from typing import Annotated
 
 import numpy as np
 import torch
@@ -24,12 +25,12 @@ class Curve:
 
     training: dict[int, Measure] = field(default_factory=dict)
     tuning: dict[int, Measure] = field(default_factory=dict)
-    kept: Measure = 0
+    kept: Annotated[int, "no count"] = 0
 
 
-def rate_share(training: Training, done: int) -> float:
+def rate_share(training: Training, done: int, rounds: int) -> float:
     """Cosine annealing, with warm restarts where the study asks for them."""
-    period = training.restart_every or training.rounds
+    period = training.restart_every or rounds
     wave = (1 + math.cos(math.pi * (done % period) / period)) / 2
     return training.final_rate_share + (1 - training.final_rate_share) * wave
 
@@ -60,7 +61,9 @@ class Learner:
     def __init__(self, network: Network, weights: Floats, patients: float) -> None:
         self._network, self._training = network, network.study.training
         self._weights = torch.tensor(weights)
-        slowed = min(1, patients / self._training.full_rate_patients) if network.linear_size else 1
+        slowed = (
+            min(1, patients / self._training.full_rate_patients) if not network.output_gain else 1
+        )
         self._rates = self._training.linear_learning_rate, self._training.learning_rate * slowed
         linear, deep = self._weights.tensor_split([network.linear_size])
         self._optimizers = _AdamW(linear, 0.0), _AdamW(deep, self._training.weight_decay)
@@ -73,11 +76,13 @@ class Learner:
     def stopped(self) -> bool:
         return self._worse_checks >= self._training.patience
 
-    def step(self, done: int, change: Floats) -> None:
-        """Applies the sites' mean weight change. After one local step it is minus the gradient."""
+    def step(self, share: float, change: Floats) -> None:
+        """Applies the sites' mean weight change, at this share of the learning rates.
+
+        After one local step the change is minus the gradient.
+        """
         descent = torch.from_numpy(change.astype(np.float32))
         coefficients = slice(max(0, self._network.linear_size - self._network.heads))
-        share = rate_share(self._training, done)
         if self._training.local_epochs:
             self._weights += descent
         else:
@@ -98,6 +103,10 @@ class Learner:
 
     def keep(self, done: int) -> None:
         self.kept, self.curve.kept, self._worse_checks = self.current, done, 0
+
+    def rewind(self) -> None:
+        self._weights.copy_(torch.from_numpy(self.kept.weights))
+        self.current = self.kept
 
     def _fitted(self) -> Fitted:
         return Fitted(weights=self._weights.numpy().copy(), heads=(Head(),) * self._network.heads)

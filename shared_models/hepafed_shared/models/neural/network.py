@@ -1,7 +1,7 @@
 """A network as a risk function. `ModelKind(AnyNetwork, rounds.TRAINER)` makes it a model kind."""
 
 from abc import abstractmethod
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property, partial
 from typing import ClassVar, Literal
@@ -14,13 +14,17 @@ from torch import Tensor
 from torch.nn import functional
 
 from hepafed_shared.arrays import Floats
+from hepafed_shared.models.additive import Spline
 from hepafed_shared.models.kind import RiskFunction, risk_function
+from hepafed_shared.models.labels import soft_labels
 from hepafed_shared.models.neural.layers import VECTOR, Dense, Pass, padded
 from hepafed_shared.models.neural.steadiness import made_up, placement
 from hepafed_shared.models.state import Encoding, Fitted
 from hepafed_shared.protocol.rows import Cohort, Rows
 from hepafed_shared.study.schema import Study
 
+START = "start"
+"""The spline model's weights, in `Encoding.context`."""
 _CHUNK = 256
 _SLAB = 4 * _CHUNK
 """Patients whose features one thread holds at a time."""
@@ -47,6 +51,8 @@ class Network(RiskFunction):
         super().__init__(study, encoding)
         self.width = encoding.preprocessing.width
         self.layers: list[Dense] = []
+        self.start = Spline(study, encoding) if START in encoding.context else None
+        """The converged spline model, whose log odds the network's own are added to."""
 
     def dense(
         self,
@@ -65,6 +71,28 @@ class Network(RiskFunction):
     @abstractmethod
     def logits(self, run: Pass, features: Tensor) -> Tensor:
         """(patients, features) to (patients, heads)."""
+
+    def forward(self, run: Pass, inputs: Tensor) -> Tensor:
+        """The whole log odds, from rows of `inputs`."""
+        if not self.start:
+            return self.logits(run, inputs)
+        run.start = inputs[:, -self.heads :]
+        return self.logits(run, self.features_in(inputs)) + run.start
+
+    def features_in(self, inputs: Tensor) -> Tensor:
+        return inputs[:, : -self.heads] if self.start else inputs
+
+    def inputs(self, values: pd.DataFrame) -> Floats:
+        """The features, and then the log odds that the network starts from, if it does."""
+        if not self.start:
+            return self.features(values)
+        start = self.start.predict(Fitted(weights=self.encoding.context[START], heads=()), values)
+        return np.column_stack([self.features(values), start])
+
+    @property
+    def output_gain(self) -> float:
+        """For the last layer: it starts at zero where something else gives the first log odds."""
+        return 0 if self.start or self.linear_size else 1
 
     def features(self, values: pd.DataFrame) -> Floats:
         """A row for each patient. A network may append columns to the preprocessed ones."""
@@ -93,7 +121,8 @@ class Network(RiskFunction):
         parts = []
         for layer in self.layers:
             parts.append(random.uniform(-1, 1, layer.sizes[0]) * layer.gain / layer.inputs**0.5)
-            parts.append(log_odds if layer.path == "linear" else np.zeros(layer.outputs))
+            based = layer.path == "linear" and not self.start
+            parts.append(log_odds if based else np.zeros(layer.outputs))
         return np.concatenate(parts, dtype=np.float32)
 
     def evaluate(self, weights: Floats, features: Tensor, *, steady: bool = False) -> Tensor:
@@ -105,23 +134,27 @@ class Network(RiskFunction):
         patients = len(features)
         features = padded(features, self.chunk) if steady else features
         with torch.no_grad():
-            chunks = [self.logits(run, chunk) for chunk in torch.split(features, self.chunk)]
+            chunks = [self.forward(run, chunk) for chunk in torch.split(features, self.chunk)]
         return torch.cat(chunks)[:patients]
 
     def tensors(self, rows: Rows, cohort: Cohort) -> tuple[Tensor, Tensor]:
-        """The cohort's features and labels, which stay on the site's device."""
+        """The inputs and labels of a cohort within the training rows."""
+        labels = partial(soft_labels, rows, self.encoding, cohort)
+        return self._inputs_of(rows, cohort), self._on_device(rows, ("labels", cohort), labels)
+
+    def _inputs_of(self, rows: Rows, cohort: Cohort) -> Tensor:
+        return self._on_device(rows, cohort, lambda: self.inputs(rows.of(cohort).values))
+
+    def _on_device(self, rows: Rows, key: Hashable, compute: Callable[[], Floats]) -> Tensor:
+        """It stays there."""
         torch.set_num_threads(1)  # With more, the last bits depend on the machine's cores.
-
-        def build() -> tuple[Tensor, Tensor]:
-            patients = rows.of(cohort)
-            on_device = partial(torch.tensor, dtype=torch.float32, device=rows.device)
-            labels = patients.labels[self.study.predicted].to_numpy()
-            return on_device(self.features(patients.values)), on_device(labels)
-
-        return rows.cached((self.encoding.digest, type(self), cohort), build)
+        return rows.cached(
+            (self.encoding.digest, type(self), key),
+            lambda: torch.tensor(compute(), dtype=torch.float32, device=rows.device),
+        )
 
     def predict_cohort(self, fitted: Fitted, rows: Rows, cohort: Cohort) -> Floats:
-        features, _ = self.tensors(rows, cohort)
+        features = self._inputs_of(rows, cohort)
         if not self.study.private:
             return self.evaluate(fitted.weights, features).cpu().numpy()
 
@@ -139,7 +172,7 @@ class Network(RiskFunction):
         chunk, threads = min(_CHUNK, self.chunk), torch.get_num_threads()
 
         def slab(start: int) -> Floats:
-            features = self.features(values.iloc[start : start + _SLAB].reset_index(drop=True))
+            features = self.inputs(values.iloc[start : start + _SLAB].reset_index(drop=True))
             filled = np.pad(features, ((0, -len(features) % chunk), (0, 0)), mode="edge")
             passes = torch.split(torch.from_numpy(np.ascontiguousarray(filled, np.float32)), chunk)
             logits = [self.evaluate(fitted.weights, one) for one in passes]
@@ -154,6 +187,8 @@ class Network(RiskFunction):
     def check_state(self, fitted: Fitted) -> None:
         if fitted.weights.shape != (self.size,):
             raise ValueError("the weights do not fit the network")
+        if self.start:
+            self.start.check_state(Fitted(weights=self.encoding.context[START], heads=()))
 
 
 def network_of(study: Study, encoding: Encoding, kind: str) -> Network:

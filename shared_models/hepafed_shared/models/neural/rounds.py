@@ -1,24 +1,50 @@
-"""Trains networks in rounds: what a site may be asked, and the coordinator's loop."""
+"""Trains a network in rounds: what a site may be asked, and the coordinator's loop.
 
-from collections.abc import Iterator, Mapping
+By default the spline model is fitted first, and the network learns what that leaves over. Under
+differential privacy noise swamps so many weights in all but very large cohorts. So unless the study
+sets a sampling rate, the rounds draw on the regressions' budget, and only where they can use it.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
 
 import numpy as np
 import torch
 from scipy.special import logit
 
+from hepafed_shared.models import calibration
+from hepafed_shared.models.additive import Spline
 from hepafed_shared.models.base_rates import BaseRates
-from hepafed_shared.models.kind import Trainer
-from hepafed_shared.models.neural.learner import Curve, Learner
-from hepafed_shared.models.neural.network import Network
-from hepafed_shared.models.neural.update import LOSS_CAP, TuningLoss, Update, local_steps
+from hepafed_shared.models.fitting import Fitting
+from hepafed_shared.models.kind import Trainer, Training
+from hepafed_shared.models.neural.learner import Curve, Learner, rate_share
+from hepafed_shared.models.neural.network import START, Network, network_of
+from hepafed_shared.models.neural.update import LOSS_CAP, Trained, TuningLoss, Update, local_steps
 from hepafed_shared.models.risk_model import RiskModel
-from hepafed_shared.models.state import Encoding, Fitted
-from hepafed_shared.protocol.plan import SURE, Plan
+from hepafed_shared.models.state import Fitted, Head
+from hepafed_shared.models.timelines import timed
+from hepafed_shared.protocol.plan import SURE
 from hepafed_shared.protocol.program import Ask, Program
 from hepafed_shared.protocol.query import Sum
 from hepafed_shared.protocol.release import Release
 from hepafed_shared.study.proposal import Roles, Sites
 from hepafed_shared.study.schema import Study
+
+DEEP_SIGNAL = 100_000
+"""The least `Fitting.signal` at which the rounds get a part of the pooled budget."""
+_DEEP_PART = 0.8
+_CLOSING = 0.1
+"""The last rounds take in the tuning rows too: this share of them, at this share of the rate."""
+
+
+def _pooled(study: Study) -> bool:
+    return study.private and study.training.sampling_rate is None
+
+
+def _regressions_share(study: Study) -> float:
+    if study.training.start == "scratch":
+        return 30 * bool(timed(study))
+    return 110 if _pooled(study) else 100
 
 
 def stops_early(study: Study) -> bool:
@@ -34,13 +60,14 @@ def releases(study: Study, roles: Roles) -> Iterator[Release]:
         Update,
         sets,
         times=(training.rounds + training.spare_rounds) * len(sets),
-        fixed={"sampling_rate": rate} if rate else {},
-        share=100,
+        fixed={"sampling_rate": rate or 1.0} if rate or study.private else {},
+        share=0 if _pooled(study) else 100,
+        pooled=_pooled(study),
         fewest=training.min_sites,
         sampling_rate=rate or 1.0,
         local_steps=local_steps(study, rate or 1.0),
     )
-    checks = training.rounds // training.check_every + 1 + training.spare_rounds
+    checks = training.rounds // training.check_every + 2 + training.spare_rounds
     yield Release(
         "early stopping",
         "the model's loss on the tuning rows",
@@ -49,65 +76,117 @@ def releases(study: Study, roles: Roles) -> Iterator[Release]:
         times=checks * len(sets) * stops_early(study),
         fewest=training.min_sites,
     )
+    yield from calibration.releases(study, roles, _pooled(study))
 
 
-def fit(
-    plan: Plan, sites: Sites, networks: Mapping[str, Network], rates: BaseRates
-) -> Program[tuple[dict[str, Fitted], dict[str, Curve]]]:
+def fit(fitting: Fitting, network: Network, rates: BaseRates) -> Program[Training[Curve]]:
     torch.set_num_threads(1)  # So that a run resumes to the same bits on any number of cores.
-    study, learners = plan.study, {}
-    for kind, network in networks.items():
-        weights = network.first_weights(np.random.default_rng(study.seed), logit(rates.shares))
-        learners[kind] = Learner(network, weights, rates.patients)
-    yield from _rounds(study, sites, network.encoding, learners, rates)
-    kept = {kind: own.kept for kind, own in learners.items()}
-    return kept, {kind: own.curve for kind, own in learners.items()}
+    study, encoding = network.study, network.encoding
+    deep = not _pooled(study) or fitting.signal >= DEEP_SIGNAL
+    if study.training.start == "spline":
+        part = 1 - _DEEP_PART * (deep and _pooled(study))
+        spline = yield from Spline(study, encoding).fit(fitting, rates, part)
+        encoding = encoding.with_context({START: spline.weights})
+        network = network_of(study, encoding, study.model.kind)
+    weights = network.first_weights(np.random.default_rng(study.seed), logit(rates.shares))
+    if not deep:
+        # With every weight at zero the network adds nothing, however its last layer would start.
+        return Training(
+            encoding, Fitted(weights=0 * weights, heads=(Head(),) * network.heads), Curve()
+        )
+
+    tuned = stops_early(study) or not network.start
+    cohort: Trained = "fit" if tuned else "training"
+    patients = rates.patients * (1 - study.validation.tuning_share * tuned)
+    shares = (fitting.take(0.95), fitting.take(1)) if _pooled(study) else (None, None)
+    rounds = _Rounds(
+        fitting.sites, network, Learner(network, weights, patients), patients, rates, shares[0]
+    )
+    closing = int(study.training.rounds * _CLOSING) if network.start and tuned else 0
+    yield from rounds.run(cohort, study.training.rounds - closing)
+    yield from rounds.close(closing)
+    model = yield from calibration.calibrate(
+        fitting.plan, fitting.sites, rounds.model(rounds.learner.kept), rates, shares[1]
+    )
+    return Training(encoding, model.fitted[study.model.kind], rounds.learner.curve)
 
 
-def _rounds(
-    study: Study, sites: Sites, encoding: Encoding, learners: dict[str, Learner], rates: BaseRates
-) -> Program[None]:
-    """One exchange a round. The tuning loss of the weights so far rides along."""
-    training, patients = study.training, rates.patients
-    rate = training.sampled_share(patients)
-    # By Bernstein's inequality, a sample is as unlikely to pass this as the noise is.
-    expected = rate * (patients + SURE * rates.noise)
-    largest = expected + SURE * expected**0.5 + SURE**2 / 3
-    for done in range(training.rounds + 1):
-        active = {kind: own for kind, own in learners.items() if not own.stopped}
-        if not active:
-            return
-        model = RiskModel(encoding=encoding, fitted={k: own.current for k, own in active.items()})
-        update, last = Update(model=model, sampling_rate=rate), done == training.rounds
-        checked = stops_early(study) and done and (last or done % training.check_every == 0)
-        asks = [] if last else [Ask("training", update, sites, largest)]
-        asks += [Ask("early stopping", TuningLoss(model=model), sites)] if checked else []
-        sums = (yield asks) if asks else []
+@dataclass(frozen=True)
+class _Rounds:
+    sites: Sites
+    network: Network
+    learner: Learner
+    patients: float
+    """Those that are trained on before the closing rounds."""
+    rates: BaseRates
+    share: float | None
+    """Of the pooled privacy budget, for all rounds together."""
 
-        # A loss over fewer sites cannot be compared with the others.
-        if checked and sums[-1].sites == sites:
-            count, *losses = sums[-1].values
-            for own, loss in zip(active.values(), losses, strict=True):
-                own.check(
-                    done, loss * LOSS_CAP * len(study.predicted), count * len(study.predicted)
+    def model(self, fitted: Fitted) -> RiskModel:
+        return RiskModel(
+            encoding=self.network.encoding, fitted={self.network.study.model.kind: fitted}
+        )
+
+    def run(self, cohort: Trained, rounds: int) -> Program[None]:
+        """One exchange a round. The tuning loss of the weights so far rides along."""
+        study, learner = self.network.study, self.learner
+        for done in range(rounds + 1):
+            last, due = done == rounds, done % study.training.check_every == 0
+            checked = stops_early(study) and (last or (due and (done or self.network.start)))
+            asks = [] if last else [self._update(cohort)]
+            if checked:
+                asks.append(
+                    Ask("early stopping", TuningLoss(model=self.model(learner.current)), self.sites)
                 )
-        elif checked or last:
-            for own in active.values():
-                own.keep(done)
-        if not last:
-            _apply(study, update, sums[0], active, done, rate * patients)
+            sums = (yield asks) if asks else []
+            # A loss over fewer sites cannot be compared with the others.
+            if checked and sums[-1].sites == self.sites:
+                count, loss = sums[-1].values * len(study.predicted)
+                learner.check(done, loss * LOSS_CAP, count)
+            elif checked or last:
+                learner.keep(done)
+            if learner.stopped:
+                return
+            if not last:
+                self._apply(asks[0], sums[0], done, rate_share(study.training, done, rounds))
+
+    def close(self, rounds: int) -> Program[None]:
+        """Goes on from the kept weights, unless those are the ones that it started with."""
+        if not (rounds and (kept := self.learner.curve.kept)):
+            return
+        self.learner.rewind()
+        after = max(self.learner.curve.training, default=kept) + 1
+        for done in range(rounds):
+            (total,) = yield [ask := self._update("training")]
+            self._apply(ask, total, after + done, 2 * _CLOSING * (1 - done / rounds))
+        self.learner.keep(kept)
+
+    def _update(self, cohort: Trained) -> Ask:
+        training = self.network.study.training
+        rate = 1.0 if self.share else training.sampled_share(self.patients)
+        # By Bernstein's inequality, a sample is as unlikely to pass this as the noise is. It is
+        # taken of all training rows, since the tuning rows' share of them is itself by chance.
+        expected = rate * (self.rates.patients + SURE * self.rates.noise)
+        largest = expected + SURE * expected**0.5 + SURE**2 / 3
+        update = Update(model=self.model(self.learner.current), sampling_rate=rate, cohort=cohort)
+        return Ask(
+            "training",
+            update,
+            self.sites,
+            largest,
+            self.share / training.rounds if self.share else 1,
+        )
+
+    def _apply(self, ask: Ask, total: Sum, done: int, rate: float) -> None:
+        study, update = self.network.study, ask.query
+        assert isinstance(update, Update)
+        result, kind = update.read(study, total.values), study.model.kind
+        # A noised count could be anything, so a private gradient is scaled by the expected one.
+        noised = study.private and not study.training.local_epochs
+        batch = update.sampling_rate * self.patients if noised else result.patients
+        if batch > 0 and not total.withheld:
+            self.learner.curve.training[done] = max(result.losses[kind] / batch, 0)
+            self.learner.step(rate, result.changes[kind] / batch)
 
 
-def _apply(
-    study: Study, update: Update, total: Sum, active: dict[str, Learner], done: int, expected: float
-) -> None:
-    result = update.read(study, total.values)
-    # A noised count could be anything, so a private gradient is scaled by the expected one.
-    batch = expected if study.private and not study.training.local_epochs else result.patients
-    if batch > 0 and not total.withheld:
-        for kind, own in active.items():
-            own.curve.training[done] = result.losses[kind] / batch
-            own.step(done, result.changes[kind] / batch)
-
-
-TRAINER = Trainer("rounds", releases, fit)
+TRAINER = Trainer("rounds", fit, releases, _regressions_share)

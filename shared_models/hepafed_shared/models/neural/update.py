@@ -11,6 +11,7 @@ of them, with the patient's count and losses, form one vector under one bound.
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 import torch
@@ -23,8 +24,10 @@ from hepafed_shared.models.neural.network import Network, network_of
 from hepafed_shared.models.risk_model import RiskModel
 from hepafed_shared.models.state import Encoding
 from hepafed_shared.protocol.query import Query, RandomSource, Statistic
-from hepafed_shared.protocol.rows import Rows
+from hepafed_shared.protocol.rows import Cohort, Rows
 from hepafed_shared.study.schema import Study
+
+Trained = Literal["fit", "training"]
 
 DEEP_BOUND = 0.5
 """Of the clipping norm, beside a linear path. Noise swamps the deep path first, so it gets less."""
@@ -32,6 +35,8 @@ TALLY_WEIGHT = 0.125
 """What a patient adds to the count, and at most to each loss, in clipping norms."""
 LOSS_CAP = 4.0
 """A patient's mean loss over the heads counts up to this."""
+BLUR = 6.0
+"""Without differential privacy, the noise in a weight's change over a typical patient's term."""
 DAMPING = 50.0
 """Patients added to a noised count that scales a local step, since the count may be near zero."""
 
@@ -63,6 +68,7 @@ class Update(Query):
 
     model: RiskModel
     sampling_rate: float = Field(gt=0, le=1)
+    cohort: Trained = "fit"
 
     def size(self, study: Study) -> int:
         networks = self._networks(study)
@@ -95,6 +101,18 @@ class Update(Query):
             tallies += np.r_[patients * _tally_weight(rows.study), step[1:first]] / steps
         return np.concatenate([tallies, change * tallies[0] / _tally_weight(rows.study)])
 
+    def blur(self, study: Study, answer: Floats) -> Floats:
+        """A unit that few patients reach, or a level that few of the sample have, cannot be sized.
+        So each layer gets noise by the size of this site's own patients' terms in it."""
+        patients = max(answer[0] / _tally_weight(study), 1)
+        sizes = [sum(layer.sizes) for network in self._networks(study) for layer in network.layers]
+        first = 1 + len(self.model.fitted)
+        squares = np.add.reduceat(answer[first:] ** 2, np.cumsum([0, *sizes[:-1]])) / sizes
+        deviations = np.r_[
+            0, [_tally_weight(study)] * (first - 1), BLUR * np.sqrt(squares / patients)
+        ]
+        return np.repeat(deviations, [1] * first + sizes)
+
     def read(self, study: Study, total: Floats) -> Round:
         kinds, unit = list(self.model.fitted), _tally_weight(study)
         count, losses, *changes = self._parts(study, total)
@@ -107,7 +125,7 @@ class Update(Query):
     def _step(self, rows: Rows, weights: Sequence[Floats], source: RandomSource) -> Floats:
         """The count, losses and negative gradient sums of one Poisson sample."""
         study, encoding, random = rows.study, self.model.encoding, source.random
-        patients = len(rows.of("fit"))
+        patients = len(rows.of(self.cohort))
         sample = np.flatnonzero(random.random(patients) < self.sampling_rate)
         answer = np.zeros(self.size(study))
         # A secret sample is filled up to one size, so that the answer's time does not give it away.
@@ -117,7 +135,9 @@ class Update(Query):
         count, losses, *changes = self._parts(study, answer)
         count[0] = len(sample) * _tally_weight(study)
         for index, kind in enumerate(self.model.fitted):
-            loss, gradient = _totals(rows, encoding, kind, weights[index], sample, filled, random)
+            loss, gradient = _totals(
+                rows, self.cohort, encoding, kind, weights[index], sample, filled, random
+            )
             losses[index] = loss * _tally_weight(study)
             np.negative(gradient, out=changes[index])
         return answer
@@ -133,6 +153,7 @@ class Update(Query):
 
 def _totals(
     rows: Rows,
+    cohort: Cohort,
     encoding: Encoding,
     kind: str,
     weights: Floats,
@@ -143,7 +164,7 @@ def _totals(
     """One network's sums over the sample: of the losses as shares of the cap, and the gradients."""
     study = rows.study
     network = network_of(study, encoding, kind)
-    features, labels = network.tensors(rows, "fit")
+    features, labels = network.tensors(rows, cohort)
     own = torch.as_tensor(weights, dtype=torch.float32, device=rows.device)
     drawn = torch.from_numpy(np.pad(sample, (0, max(0, (filled or 0) - len(sample)))))
     drawn = drawn.to(rows.device)
@@ -178,7 +199,11 @@ class TuningLoss(Statistic):
         return 1 + len(self.model.fitted)
 
     def sensitivity(self, study: Study) -> float:
-        return math.sqrt(self.size(study))
+        return math.inf  # It is never asked under differential privacy.
+
+    def blur(self, study: Study, answer: Floats) -> Floats:
+        """The tuning rows may be few."""
+        return np.asarray(np.r_[0, np.full(len(answer) - 1, 0.25)])
 
     def tally(self, rows: Rows) -> Floats:
         totals = [float(len(rows.of("tuning")))]
@@ -186,7 +211,7 @@ class TuningLoss(Statistic):
             network = network_of(rows.study, self.model.encoding, kind)
             features, labels = network.tensors(rows, "tuning")
             logits = network.evaluate(fitted.weights, features)
-            each = network.losses(logits, labels.nan_to_num(0.0), features)
+            each = network.losses(logits, labels.nan_to_num(0.0), network.features_in(features))
             mean = each.masked_fill(labels.isnan(), 0).mean(1).double()
             totals.append(float((mean / LOSS_CAP).nan_to_num(1.0).clamp(0, 1).sum()))
         return np.array(totals)

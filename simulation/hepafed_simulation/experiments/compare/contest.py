@@ -7,12 +7,12 @@ import torch
 from joblib import Parallel, cpu_count, delayed
 
 from hepafed_client.site.site import choose_device
+from hepafed_server.programs.training import encode
 from hepafed_shared.arrays import Floats
 from hepafed_shared.disclosure.gate import Gate
 from hepafed_shared.errors import HepafedError
-from hepafed_shared.models.base_rates import base_rates
-from hepafed_shared.models.distributions import fit_preprocessing
 from hepafed_shared.models.kind import title_of
+from hepafed_shared.models.labels import whole_labels
 from hepafed_shared.models.risk_model import RiskModel
 from hepafed_shared.protocol.patients import Patients
 from hepafed_shared.protocol.rows import Cohort, Rows
@@ -159,18 +159,17 @@ def _own(rows: Rows, model: RiskModel, kind: str) -> Rankings:
 
 
 def _comparator(rows: Rows, name: str, trials: int) -> Rankings:
-    """It gets the rows and the preprocessing that the pooled model gets."""
-    pooled.run_pooled(base_rates, rows)  # It names an outcome that cannot be learnt.
-    study, preprocessing = rows.study, pooled.run_pooled(fit_preprocessing, rows)
+    """It gets the rows, the preprocessing and the labels that the pooled model gets."""
+    study, (_, encoding, _) = rows.study, pooled.run_pooled(encode, rows)
+
+    def features(cohort: Cohort) -> Floats:
+        return encoding.preprocessing.apply(study, rows.of(cohort).values, "linear")
 
     def sample(cohort: Cohort) -> Dataset:
-        own = rows.of(cohort)
-        return Dataset(
-            preprocessing.apply(study, own.values), own.labels[study.predicted].to_numpy()
-        )
+        return Dataset(features(cohort), whole_labels(rows, encoding, cohort))
 
     scorer = COMPARATORS[name].tuned(sample("fit"), sample("tuning"), trials, study.seed)
-    return dict(_ranked(rows, lambda cohort: scorer(sample(cohort).features)))
+    return dict(_ranked(rows, lambda cohort: scorer(features(cohort))))
 
 
 def _ranked(

@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import statsmodels.api as sm
+from lifelines import KaplanMeierFitter
 from scipy.special import expit
 from sklearn.metrics import brier_score_loss, confusion_matrix
 
@@ -16,6 +17,7 @@ from hepafed_shared.protocol.patients import Patients
 from hepafed_shared.protocol.plain import run_plain
 from hepafed_shared.protocol.rows import Rows
 from hepafed_shared.study.file import load_study
+from hepafed_simulation.pooled import pool
 from tests.support.direct import run_study
 from tests.support.performance import exact_interval, published
 from tests.support.studies import sites_of, small_frame, small_study
@@ -119,10 +121,11 @@ def test_the_threshold_is_the_base_rate_in_steps_of_min_cell(real_data):
     patients = load_sites(study, real_data / "pbc3.csv")
     completed = run_study(study, patients)
     roles = completed.proposal.roles
-    labels, _ = pooled(study, completed.bundle.model, patients, roles.training, "fit", "failure_2y")
-    expected = round(labels.sum() / 5) / round(len(labels) / 5)
+    rows = pool(study, patients).of("training")
+    ended = KaplanMeierFitter().fit(rows.times.failure_2y, rows.events.failure_2y)
     threshold = completed.bundle.model.fitted["logistic"].heads[0].threshold
-    assert threshold == pytest.approx(expected, abs=0.001)
-    assert threshold == pytest.approx(labels.mean(), abs=0.02)
+    assert (steps := threshold * round(len(rows) / 5)) == pytest.approx(round(steps), abs=0.03)
+    horizon = study.outcomes["failure_2y"].horizon
+    assert threshold == pytest.approx(1 - ended.predict(horizon), abs=0.03)
     plan = plan_of(completed.proposal.study, roles)
     assert not any(",," in f"{release.purpose}," for release in plan.releases.values())

@@ -14,6 +14,8 @@ from hepafed_shared.models.graph.embedding import fingerprints, node2vec, random
 from hepafed_shared.models.graph.graphs import Graphs
 from hepafed_shared.models.graph.layout import Layout
 from hepafed_shared.models.graph.settings import GraphSettings
+from hepafed_shared.models.state import Encoding
+from hepafed_shared.protocol.preprocessing import NumberSummary, Preprocessing
 from hepafed_shared.protocol.query import Sum
 from hepafed_shared.protocol.rows import Rows
 from hepafed_simulation.pooled import pool
@@ -25,8 +27,13 @@ from tests.support.studies import sites_of
 ALL_ROWS = {"internal_share": 0.0, "tuning_share": 0.0}
 
 
+def counts_of(rows):
+    unused = Preprocessing(variables={"age": NumberSummary(missing=0, median=0, mean=0, sd=1)})
+    return GroupCounts(encoding=Encoding(preprocessing=unused)).tally(rows)
+
+
 def built(study, frame):
-    return Graphs.build(study, Sum(GroupCounts().tally(Rows(study, from_frame(study, frame))), ()))
+    return Graphs.build(study, Sum(counts_of(Rows(study, from_frame(study, frame))), ()))
 
 
 def test_three_diseases_worked_by_hand():
@@ -53,7 +60,7 @@ def test_federated_graphs_equal_the_pooled_ones(min_cell):
     sites, layout = sites_of(study, graph_frame()), Layout.of(study)
     ours = Graphs.of(layout, run_study(study, sites).bundle.model.encoding.context)
     rows = pool(study, sites)
-    together = Graphs.build(study, Sum(GroupCounts().tally(rows), ()))
+    together = Graphs.build(study, Sum(counts_of(rows), ()))
     for part in ("influence", "edges", "vectors", "fingerprints"):
         np.testing.assert_allclose(getattr(ours, part), getattr(together, part), atol=1e-9)
     if min_cell > 1:
@@ -91,7 +98,7 @@ def test_a_rare_condition_leaves_no_trace_of_its_count():
 
 def test_under_privacy_noise_the_common_conditions_keep_their_influence():
     study = graph_study(privacy={"epsilon": 3.0})
-    exact = GroupCounts().tally(Rows(study, from_frame(study, graph_frame(20_000))))
+    exact = counts_of(Rows(study, from_frame(study, graph_frame(20_000))))
     noised = exact + np.random.default_rng(0).normal(0, 30, len(exact))
     truth, ours = (Graphs.build(study, Sum(v, (), n)) for v, n in ((exact, 0), (noised, 30)))
     np.testing.assert_allclose(ours.influence[-1], truth.influence[-1], atol=0.08)

@@ -20,8 +20,13 @@ from tests.support.studies import sites_of
 
 @pytest.fixture(scope="module")
 def trained():
-    model = {"dropout": 0, "positive_weights": {"z": 10}, "influence_weight": 5}
-    study = graph_study(model=model, training={"rounds": 20})
+    model = {
+        "dropout": 0,
+        "positive_weights": {"z": 10},
+        "influence_weight": 5,
+        "linear_path": True,
+    }
+    study = graph_study(model=model, training={"rounds": 20, "start": "scratch"})
     sites = sites_of(study, graph_frame())
     return run_study(study, sites).bundle, pool(study, sites)
 
@@ -94,7 +99,8 @@ def test_a_present_condition_stays_above_zero_and_grows_with_its_duration(traine
 
 
 @pytest.mark.parametrize(
-    "change", [{"vectors": np.zeros((2, 3, 4))}, {"own": np.full(7, np.nan)}, {"more": np.zeros(1)}]
+    "change",
+    [{"vectors": np.zeros((2, 3, 4))}, {"own": np.full(7, np.nan)}, {"edges": np.zeros(1)}],
 )
 def test_graphs_of_another_shape_are_refused(trained, change):
     bundle, _ = trained

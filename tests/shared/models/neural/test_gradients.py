@@ -47,7 +47,7 @@ def opacus_gradients(network, weights, features, labels):
 
 
 def prepared(kind, **model):
-    study = small_study(model={"kind": kind, **model})
+    study = small_study(model={"kind": kind, "linear_path": True, **model})
     patients = from_frame(study, small_frame((40,)))
     model = random_model(study, patients)
     network, features, labels = tensors(Rows(study, patients), model.encoding, kind, "fit")
@@ -58,7 +58,6 @@ def prepared(kind, **model):
 @pytest.mark.parametrize(
     ("kind", "model"),
     [
-        ("logistic", {}),
         ("ai-avb", {"dropout": 0}),
         ("ai-avb", {"dropout": 0, "linear_path": False}),
     ],
@@ -103,12 +102,9 @@ def test_a_patient_who_overflows_counts_as_zero_and_spoils_no_other():
     torch.testing.assert_close(total, others, atol=1e-5, rtol=1e-4)
 
 
-@pytest.mark.parametrize("kind", ["logistic", "ai-avb"])
-def test_no_bit_of_a_private_score_depends_on_the_other_patients(kind):
+def test_no_bit_of_a_private_score_depends_on_the_other_patients():
     """Crafted weights could magnify a last bit into a whole patient's worth of change."""
-    network, weights, features, _labels = prepared(
-        kind, **({"dropout": 0} if kind == "ai-avb" else {})
-    )
+    network, weights, features, _labels = prepared("ai-avb", dropout=0)
     logits = set()
     for count in range(1, 20):
         x = features[:1].repeat(count, 1)
@@ -117,8 +113,9 @@ def test_no_bit_of_a_private_score_depends_on_the_other_patients(kind):
 
 
 def with_logits(logits):
-    network, weights, features, labels = prepared("logistic")
-    network = copy.copy(network)
+    network, weights, features, labels = prepared("ai-avb")
+    network, weights = copy.copy(network), weights[: network.linear_size]
+    network.layers, network.size = network.layers[:1], network.linear_size
     network.design, network.rows, network.logits = object(), 4, partial(logits, network.linear)
     return network, weights, features[:3], labels[:3]
 

@@ -1,0 +1,1 @@
+"""Gradient-boosted trees from histograms, on top of the spline model."""

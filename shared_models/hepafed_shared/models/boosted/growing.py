@@ -1,0 +1,102 @@
+"""Grows one head's trees without differential privacy.
+
+A level of a tree takes one exchange, but a new tree starts in every exchange. So three are growing
+at a time, and each exchange finishes one. Two forests grow side by side. One leaves out the tuning
+rows, whose loss says how many trees to keep. The other, on all training rows, is the model.
+"""
+
+import math
+from dataclasses import dataclass, field
+from typing import Literal
+
+import numpy as np
+
+from hepafed_shared.arrays import Floats
+from hepafed_shared.disclosure.gate import Gate
+from hepafed_shared.models.boosted.forest import DEPTH, LEAVES, Forest, bin_counts
+from hepafed_shared.models.boosted.queries import Ensemble, Growing, NodeHistograms
+from hepafed_shared.models.boosted.settings import BoostedSettings
+from hepafed_shared.models.boosted.splitting import best_split, leaf_value
+from hepafed_shared.models.fitting import Fitting
+from hepafed_shared.protocol.program import Ask, Program
+
+RELEASE = "tree histograms"
+_LOSS_SPREAD = 0.15
+"""More trees are kept unless the tuning loss is worse by this times the root of its rows."""
+_PATIENCE = 12
+
+
+@dataclass
+class _Grower:
+    ensemble: Ensemble
+    cohort: Literal["fit", "training"]
+    settings: BoostedSettings
+    fewest: int
+    random: np.random.Generator
+    growing: list[Growing] = field(default_factory=list)
+
+    def query(self) -> NodeHistograms:
+        counts = bin_counts(self.ensemble.encoding.preprocessing)
+        if len(self.ensemble.forest) + len(self.growing) < self.settings.trees:
+            offered = math.ceil(self.settings.input_share * len(counts))
+            inputs = tuple(sorted(self.random.permutation(len(counts))[:offered].tolist()))
+            self.growing.append(
+                Growing(tree=Forest.unsplit(1, counts.max()), depth=0, inputs=inputs)
+            )
+        return NodeHistograms(
+            ensemble=self.ensemble, cohort=self.cohort, growing=tuple(self.growing)
+        )
+
+    def advance(self, tables: list[Floats]) -> None:
+        self.growing = [self._split(*each) for each in zip(self.growing, tables, strict=True)]
+        if self.growing and self.growing[0].depth == DEPTH:
+            forest = self.ensemble.forest.plus(self.growing.pop(0).tree)
+            self.ensemble = self.ensemble.model_copy(update={"forest": forest})
+
+    def _split(self, growing: Growing, table: Floats) -> Growing:
+        preprocessing = self.ensemble.encoding.preprocessing
+        ends = bin_counts(preprocessing)[list(growing.inputs)].cumsum()
+        summaries = [list(preprocessing.variables.values())[at] for at in growing.inputs]
+        inputs, right, leaves = (own.copy() for _, own in growing.tree)
+        for place, node in enumerate(table):
+            histograms = np.split(node, ends[:-1])
+            sides = np.tile(node.sum(axis=0) / len(histograms), (2, 1))
+            if split := best_split(histograms, summaries, self.fewest):
+                at, sides = len(table) - 1 + place, split.sides
+                inputs[0, at], right[0, at, : len(split.right)] = (
+                    growing.inputs[split.input],
+                    split.right,
+                )
+            if len(table) * 2 == LEAVES:
+                values = self.settings.rate * leaf_value(sides) * (sides[:, 0] > 0.5)
+                leaves[0, 2 * place : 2 * place + 2] = values.round(5)
+        tree = Forest(inputs=inputs, right=right, leaves=leaves)
+        return Growing(tree=tree, depth=growing.depth + 1, inputs=growing.inputs)
+
+
+def grow(
+    fitting: Fitting, start: Ensemble, settings: BoostedSettings
+) -> Program[tuple[Forest, list[float]]]:
+    """The forest, and the tuning rows' mean loss after each number of trees from none."""
+    study = fitting.plan.study
+    fewest = max(settings.smallest_leaf, Gate.of(study).min_cell)
+    cohorts: list[Literal["fit", "training"]] = (
+        ["training", "fit"] if study.validation.tuning_share else ["training"]
+    )
+    growers = [
+        _Grower(start, own, settings, fewest, np.random.default_rng(study.seed)) for own in cohorts
+    ]
+    losses: dict[int, float] = {}
+    kept, judged = settings.trees, 0.0
+    while (grown := len(growers[0].ensemble.forest)) < min(settings.trees, kept + _PATIENCE):
+        queries = [grower.query() for grower in growers]
+        sums = yield [Ask(RELEASE, query, fitting.sites) for query in queries]
+        for grower, query, total in zip(growers, queries, sums, strict=True):
+            grower.advance(query.read(total.values))
+        judged, value = sums[-1].values[:2]
+        if judged >= fewest:
+            losses[grown] = -value
+            if -value <= min(losses.values()) + _LOSS_SPREAD * math.sqrt(judged):
+                kept = grown + 1
+    curve = [round(max(loss / judged, 0), 3) for loss in losses.values()]
+    return growers[0].ensemble.forest.first(kept), curve

@@ -1,0 +1,17 @@
+"""The boosted model's keys under [model]."""
+
+from pydantic import Field
+
+from hepafed_shared.arrays import Frozen
+
+
+class BoostedSettings(Frozen):
+    trees: int = Field(55, ge=1, le=2000)
+    """The most for each outcome. Each takes one exchange."""
+    rate: float = Field(0.25, gt=0, le=1)
+    smallest_leaf: int = Field(30, ge=1)
+    """In patients. `privacy.min_cell` holds where it is larger."""
+    input_share: float = Field(0.7, gt=0, le=1)
+    """Of the inputs that each tree may ask about."""
+    spline_share: float = Field(0.45, ge=0, lt=1)
+    """The spline model's weight in the mean of its log odds and the trees'."""

@@ -1,0 +1,87 @@
+"""The rows of one regression at a site."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from hepafed_shared.arrays import Array, Floats, Frozen
+from hepafed_shared.models.columns import columns_of
+from hepafed_shared.models.hazards import exposures
+from hepafed_shared.models.labels import soft_labels
+from hepafed_shared.models.regression.design import Design
+from hepafed_shared.models.state import Encoding
+from hepafed_shared.protocol.outcomes import FollowUp
+from hepafed_shared.protocol.preprocessing import Form
+from hepafed_shared.protocol.rows import Rows
+from hepafed_shared.stats import glm
+from hepafed_shared.stats.glm import Family
+
+MOST_INTERVALS = 64
+
+
+@dataclass(frozen=True, repr=False)  # A repr would put patient values into errors and logs.
+class Table:
+    """A patient has a response for each intercept: one, or for hazards one an interval of time."""
+
+    family: Family
+    columns: Floats
+    usual: Floats
+    """Each column's commonest value. `sizing.Overlaps` counts the patients who differ from it."""
+    responses: Floats
+    weights: Floats
+    """Of each response. For hazards it is the time at risk, and the response is events over it."""
+
+    def terms(self, predictor: Floats, intercepts: Floats) -> tuple[float, Floats, Floats]:
+        """The log likelihood, and each response's weighted residual and variance."""
+        with np.errstate(all="ignore"):
+            shifted = predictor[:, None] + intercepts
+            value, residual, variance = glm.terms(
+                self.family, shifted.ravel(), self.responses.ravel()
+            )
+            weights = self.weights.ravel()
+            return (
+                float(value @ weights),
+                (residual * weights).reshape(shifted.shape),
+                (variance * weights).reshape(shifted.shape),
+            )
+
+
+class Cause(Frozen):
+    """A piecewise-exponential model of one cause: Cox's, with the baseline in steps."""
+
+    status: int
+    cuts: Array
+    until: float | None
+    """Follow-up is cut off here."""
+
+
+class Target(Frozen):
+    """A model's regression on the training rows: of a head's labels, or of a cause's hazard."""
+
+    encoding: Encoding
+    form: Form
+    outcome: str
+    cause: Cause | None = None
+
+    @property
+    def intercepts(self) -> int:
+        if self.cause and (self.cause.cuts.ndim != 1 or self.cause.cuts.size >= MOST_INTERVALS):
+            raise ValueError("too many intervals")
+        return len(self.cause.cuts) + 1 if self.cause else 1
+
+    def table(self, rows: Rows) -> Table:
+        preprocessing = self.encoding.preprocessing
+        columns = columns_of(rows, preprocessing, self.form, "training")
+        usual = Design.of(preprocessing, self.form).usual
+        if self.cause is None:
+            head = rows.study.predicted.index(self.outcome)
+            labels = soft_labels(rows, self.encoding, "training")[:, head, None]
+            return Table("logistic", columns, usual, np.nan_to_num(labels), 1.0 * ~np.isnan(labels))
+        seen = FollowUp.of(rows.of("training"), self.outcome).until(self.cause.until or np.inf)
+        cuts = np.sort(self.cause.cuts)
+        # An event on the first day needs some time at risk, or its rate would be infinite.
+        time = np.maximum(seen.time, 1e-4 * (rows.study.outcomes[self.outcome].horizon or 1))
+        at_risk = np.nan_to_num(exposures(cuts, 0, time))
+        ended = np.searchsorted(cuts, time)[:, None] == np.arange(len(cuts) + 1)
+        events = ended & (seen.status == self.cause.status)[:, None]
+        return Table("poisson", columns, usual, events / np.maximum(at_risk, 1e-300), at_risk)
