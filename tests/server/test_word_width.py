@@ -23,7 +23,7 @@ from tests.support.studies import network_study, sites_of, small_frame
         (900, {"epsilon": 3.0}, {}, 64),
         (30, {"epsilon": 0.05, "noise": "per-site"}, {}, 64),
         (30, {"epsilon": 3.0, "noise": "per-site"}, {"local_epochs": 2}, 64),
-        (30, {}, {}, 64),
+        (30, {"min_cell": 1}, {}, 64),
     ],
 )
 def test_the_largest_answers_do_not_wrap(monkeypatch, patients, privacy, training, bits):
