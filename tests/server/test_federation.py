@@ -46,7 +46,7 @@ def consortium_of(**sections):
 
 
 @pytest.mark.parametrize("privacy", [{}, {"epsilon": 3}])
-@pytest.mark.parametrize("away", [(), (5, 6, 7)])
+@pytest.mark.parametrize("away", [(), (6, 7, 8)])
 def test_a_run_cut_again_and_again_ends_the_same_and_costs_the_same(tmp_path, privacy, away):
     consortium = consortium_of(privacy=privacy, training={"min_sites": 3})
     steady, cut = UnsteadyLink(consortium, away), UnsteadyLink(consortium, away, cut_every=7)
@@ -67,7 +67,7 @@ def test_a_run_cut_again_and_again_ends_the_same_and_costs_the_same(tmp_path, pr
 
 def test_min_sites_goes_on_as_a_new_query_charged_anew_and_says_who_was_missing():
     consortium = consortium_of(privacy={"epsilon": 3}, training={"min_sites": 3})
-    link = UnsteadyLink(consortium, away=(5, 6, 7))
+    link = UnsteadyLink(consortium, away=(6, 7, 8))
     results = conduct(consortium.proposal, link, Journal(None, "")).results
     used = {
         name: site.ledger.used(consortium.proposal.fingerprint, "training")
