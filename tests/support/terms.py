@@ -1,0 +1,276 @@
+"""Works out which patients each word of a study's sums depends on.
+
+A sum is a total of one term for each patient, so a site of one patient answers with that patient's
+term. A word *rests on* the patients whose term is not zero. Three things are faults:
+
+- a word, or the difference of two, that rests on fewer than `min_cell` patients and carries their
+  values, which shows in that it moves when their numbers and times are nudged;
+- counts of a baseline variable within a stratum that small, which shows when the `TRACER` flips;
+- a small count at one of one or two held-out sites, left over when the training sites' are taken
+  from a count over all sites.
+
+Other counts may be small. So may a word whose `blur` is as large as any patient's term.
+"""
+
+from collections import defaultdict
+from dataclasses import dataclass, replace
+from functools import cache
+from itertools import combinations
+
+import numpy as np
+
+from hepafed_server.programs.study import study_program
+from hepafed_server.transport.federation import Federation
+from hepafed_server.transport.journal import Journal
+from hepafed_shared.analyses.planning import plan_of
+from hepafed_shared.protocol.query import RandomSource, Statistic
+from hepafed_shared.protocol.rows import Rows
+from hepafed_shared.study.columns import Number
+from hepafed_shared.study.settings import FEWEST_SITES
+from hepafed_simulation.consortium import Consortium
+from tests.support.direct import DirectLink
+
+TRACER = "tracer"
+"""A category of two common levels that is no input, so flipping it changes no patient's group."""
+LARGEST_COUNT = 32
+"""A whole term up to this is a count: a weight may be rounded at random to a few patients."""
+
+
+def recorded(study, sites):
+    """Runs the whole study. Returns its plan, and each of its asks with the sum that came back."""
+    consortium = Consortium.of(study, sites)
+    proposal, seen = consortium.proposal, []
+    plan = plan_of(proposal.study, proposal.roles)
+
+    def watched(program):
+        sums = None
+        while True:
+            try:
+                asks = program.send(sums)
+            except StopIteration:
+                return
+            sums = yield asks
+            seen.extend(zip(asks, sums, strict=True))
+
+    federation = Federation(proposal.fingerprint, plan, DirectLink(consortium), Journal(None, ""))
+    federation.run(watched(study_program(plan)))
+    return plan, seen
+
+
+@dataclass(frozen=True)
+class Word:
+    ask: int
+    index: int
+    traced: bool = False
+    """Its terms are how far flipping the tracer moves it."""
+
+
+def _nudged(study, patients):
+    values = patients.values.copy()
+    for name, variable in study.columns.items():
+        if isinstance(variable, Number):
+            values[name] += (values[name] - variable.range[0]) * 1e-3
+    return replace(patients, values=values, times=patients.times * (1 - 1e-3))
+
+
+def _traced(level):
+    return lambda _, patients: replace(patients, values=patients.values.assign(**{TRACER: level}))
+
+
+def _flipped(study, patients):
+    return _traced(1 - patients.values[TRACER])(study, patients)
+
+
+def _whole(terms):
+    return ((terms == terms.round()) & (np.abs(terms) <= LARGEST_COUNT)).all(axis=-1)
+
+
+class Terms:
+    """Each patient's term in each word of the asks. Patients need ids, which fix their cohort."""
+
+    def __init__(self, plan, asks, sites):
+        self.plan, self.study, self.asks, self.sites = plan, plan.study, asks, sites
+        self.patients = [(site, i) for site, own in sites.items() for i in range(len(own))]
+        self.site_of = np.array([site for site, _ in self.patients])
+        self.least = plan.study.privacy.min_cell
+        self.rows, self.term = cache(self._rows), cache(self._term)
+        self._traces = [_traced(0.0), _traced(1.0)]
+
+    def faults(self):
+        """One line for each kind of fault in each release, with an example."""
+        found = {}
+        words, table = self._table()
+        support = np.count_nonzero(table, axis=1)
+        alike = (table == table.max(axis=1, keepdims=True)).sum(axis=1) == support
+        counts = _whole(table) | (alike & (support >= self.least))
+        counts &= np.array([not word.traced for word in words], bool)
+        for row in np.flatnonzero((support < self.least) & ~counts):
+            key = self._name(words[row]), words[row].traced
+            if key not in found and self._tells(table[row], (words[row], 1.0)):
+                what = "counts the levels of" if key[1] else "carries the values of"
+                found[key] = f"{key[0]} word {words[row].index} {what} {self._who(table[row])}"
+        large = np.flatnonzero(support >= self.least)
+        for first, second, factor, rest in _near_pairs(table[large], counts[large], self.least):
+            one, other = words[large[first]], words[large[second]]
+            key = tuple(sorted(map(self._name, (one, other))))
+            if key in found or one.traced != other.traced:
+                continue
+            if self._tells(rest, (one, 1.0), (other, -factor)):
+                found[key] = (
+                    f"{self._name(one)} word {one.index} less {factor:.3g} x {self._name(other)} "
+                    f"word {other.index} describes {self._who(rest)}"
+                )
+        for row, who in self._held_out_counts(words, table, counts):
+            found.setdefault(
+                (self._name(words[row]), None),
+                f"{self._name(words[row])} word {words[row].index}, less the training sites' "
+                f"counts, is a held-out site's count of {self._who(who)}",
+            )
+        return sorted(found.values())
+
+    def of(self, number, change=None):
+        """A row for each word of one ask, and a column for each patient."""
+        ask, everyone = self.asks[number], range(len(self.patients))
+        table = np.column_stack([self._term(number, i, change) for i in everyone])
+        if len(ask.sites) < FEWEST_SITES:
+            for site in ask.sites:
+                self._as_sent_alone(ask.query, site, table, change)
+        return table
+
+    def _as_sent_alone(self, query, site, table, change):
+        """What the site withholds rests on no one. What it reshapes is a count if it is whole,
+        and otherwise rests on each patient without whom it would differ."""
+
+        def sent(who):
+            answer = query.alone(self.rows(site, who, change))
+            return np.zeros(len(table)) if answer is None else answer
+
+        columns = np.flatnonzero(self.site_of == site)
+        everyone = tuple(range(len(columns)))
+        answer = sent(everyone)
+        reshaped = ~np.isclose(answer, table[:, columns].sum(axis=1), 1e-5, 1e-7)
+        table[np.ix_(reshaped, columns)] = 0
+        if (reshaped := reshaped & (answer != answer.round())).any():
+            for i, column in enumerate(columns):
+                without = sent(everyone[:i] + everyone[i + 1 :])
+                table[reshaped, column] = (answer - without)[reshaped]
+
+    def _table(self):
+        words, tables = [], []
+        for number, ask in enumerate(self.asks):
+            table = self.of(number)
+            table[np.abs(table) < self.plan.encoding(ask).step] = 0  # Rounding loses these.
+            clear = _blur(self.study, ask.query) < np.abs(table).max(axis=1) * (1 - 1e-9)
+            parts = [(table, False)]
+            if self._reads_the_tracer(ask):
+                moved = np.abs(self.of(number, _flipped) - table)
+                parts.append((moved * (_whole(moved) & _whole(table))[:, None], True))
+            for part, traced in parts:
+                kept = np.flatnonzero(clear & part.any(axis=1))
+                kept = kept[np.unique(part[kept], axis=0, return_index=True)[1]]
+                words += [Word(number, int(index), traced) for index in kept]
+                tables.append(part[kept])
+        return words, np.vstack(tables)
+
+    def _reads_the_tracer(self, ask):
+        def answers(site):
+            everyone = tuple(range(len(self.sites[site])))
+            return (_answer(ask.query, self.rows(site, everyone, own), 0) for own in self._traces)
+
+        return isinstance(ask.query, Statistic) and not all(
+            np.array_equal(*answers(site)) for site in ask.sites
+        )
+
+    def _tells(self, terms, *parts):
+        """Whether a combination of words, which has these terms, carries its patients' values."""
+        if parts[0][0].traced:
+            return True
+        for patient in np.flatnonzero(terms):
+            before, after = (
+                np.array([self.term(word.ask, patient, change)[word.index] for word, _ in parts])
+                for change in (None, _nudged)
+            )
+            stayed = ((before == 0) == (after == 0)).all()  # It crossed into no other bin.
+            moved = (after - before) @ [factor for _, factor in parts]
+            if stayed and abs(moved) > 1e-6 * np.abs(before).max():
+                return True
+        return False
+
+    def _held_out_counts(self, words, table, counts):
+        held_out = self.plan.roles.held_out
+        if len(held_out) >= FEWEST_SITES:
+            return
+        apart = np.isin(self.site_of, held_out)
+        internal = np.array(
+            [self.rows(site, (i,), None).mask("internal")[0] for site, i in self.patients]
+        )
+        mixed = np.array([bool(set(self.asks[word.ask].sites) & set(held_out)) for word in words])
+        known = {own.tobytes() for own in table[counts & ~mixed] != 0}
+        known.add(np.zeros_like(apart).tobytes())
+        for row in np.flatnonzero(counts & mixed):
+            who = table[row] != 0
+            rest = who & ~apart
+            by_cohort = {(rest & internal).tobytes(), (rest & ~internal).tobytes()} <= known
+            # A handful of patients could be another word's by chance.
+            left = rest.sum() >= self.least and (rest.tobytes() in known or by_cohort)
+            if left and 0 < (who & apart).sum() < self.least:
+                yield row, who & apart
+
+    def _rows(self, site, who, change):
+        patients = self.sites[site].take(np.array(who, int))
+        patients = change(self.study, patients) if change else patients
+        return Rows(self.study, patients, held_out=site in self.plan.roles.held_out)
+
+    def _term(self, number, patient, change):
+        """Each patient is sampled, and dropped out, on a draw of their own."""
+        ask, (site, index) = self.asks[number], self.patients[patient]
+        if site not in ask.sites:
+            return np.zeros(ask.query.size(self.study))
+        return _answer(ask.query, self.rows(site, (index,), change), (number, patient))
+
+    def _name(self, word):
+        ask = self.asks[word.ask]
+        return f"{type(ask.query).__name__} ({ask.release})"
+
+    def _who(self, terms):
+        patients = (self.patients[i] for i in np.flatnonzero(terms))
+        return ", ".join(str(self.sites[site].ids[i]) for site, i in patients)
+
+
+def _answer(query, rows, seed):
+    source = RandomSource(np.random.default_rng(seed), lambda values: values, timed=False)
+    return np.array(query.answer(rows, source), float)
+
+
+def _blur(study, query):
+    return query.blur(study) if hasattr(query, "blur") else 0.0
+
+
+def _near_pairs(table, counts, least):
+    """Pairs of rows, not both counts, of which one is a multiple of the other in all but a few
+    columns. Yields their positions, the factor, and what is left of the first.
+
+    Such rows agree on two of their first `least + 1` patients, so only rows that share two
+    patients, and the ratio of their terms, are compared.
+    """
+    buckets = defaultdict(list)
+    for row, terms in enumerate(table):
+        for i, j in combinations(np.flatnonzero(terms)[: least + 1], 2):
+            buckets[i, j, float(f"{terms[i] / terms[j]:.5g}")].append(row)
+    seen = defaultdict(set)
+    for (anchor, _, _), rows in buckets.items():
+        for row in (row for row in rows if not counts[row]):
+            others = [other for other in rows if other != row and other not in seen[row]]
+            if not others:
+                continue
+            factors = table[row, anchor] / table[others, anchor]
+            rests = table[row] - factors[:, None] * table[others]
+            rests[np.abs(rests) <= 1e-6 * np.abs(table[row])] = 0
+            differing = np.count_nonzero(rests, axis=1)
+            agreeing = ((rests == 0) & (table[row] != 0)).sum(axis=1)
+            # A coordinator knows any other factor than 1 only if it holds for a whole group.
+            known = np.isclose(np.abs(factors), 1, 1e-6) | (agreeing >= least)
+            clear = np.abs(rests).max(axis=1) > 1e-3 * np.abs(table[row]).max()
+            for k in np.flatnonzero((differing < least) & known & clear):
+                seen[row].add(others[k])
+                yield row, others[k], factors[k], rests[k]
