@@ -132,17 +132,18 @@ class Terms:
         """A row for each word of one ask, and a column for each patient."""
         ask, everyone = self.asks[number], range(len(self.patients))
         table = np.column_stack([self._term(number, i, change) for i in everyone])
-        if len(ask.sites) < FEWEST_SITES:
-            for site in ask.sites:
-                self._as_sent_alone(ask.query, site, table, change)
+        alone = len(ask.sites) < FEWEST_SITES
+        for site in ask.sites:
+            if alone or (site in self.plan.roles.held_out and isinstance(ask.query, Statistic)):
+                self._as_sent(ask.query.alone if alone else ask.query.tally, site, table, change)
         return table
 
-    def _as_sent_alone(self, query, site, table, change):
+    def _as_sent(self, answer_of, site, table, change):
         """What the site withholds rests on no one. What it reshapes is a count if it is whole,
         and otherwise rests on each patient without whom it would differ."""
 
         def sent(who):
-            answer = query.alone(self.rows(site, who, change))
+            answer = answer_of(self.rows(site, who, change))
             return np.zeros(len(table)) if answer is None else answer
 
         columns = np.flatnonzero(self.site_of == site)
@@ -160,7 +161,7 @@ class Terms:
         for number, ask in enumerate(self.asks):
             table = self.of(number)
             table[np.abs(table) < self.plan.encoding(ask).step] = 0  # Rounding loses these.
-            clear = _blur(self.study, ask.query) < np.abs(table).max(axis=1) * (1 - 1e-9)
+            clear = self._blur(ask) < np.abs(table).max(axis=1) * (1 - 1e-9)
             parts = [(table, False)]
             if self._reads_the_tracer(ask):
                 moved = np.abs(self.of(number, _flipped) - table)
@@ -172,10 +173,20 @@ class Terms:
                 tables.append(part[kept])
         return words, np.vstack(tables)
 
+    def _blur(self, ask):
+        """Each site adds its part of a deviation that may follow from its own answer."""
+        answers = (_answer(ask.query, self._site(site, None), 0) for site in ask.sites)
+        each = [ask.query.blur(self.study, answer) for answer in answers]
+        return (
+            0.0 if any(own is None for own in each) else np.sqrt(np.mean(np.square(each), axis=0))
+        )
+
+    def _site(self, site, change):
+        return self.rows(site, tuple(range(len(self.sites[site]))), change)
+
     def _reads_the_tracer(self, ask):
         def answers(site):
-            everyone = tuple(range(len(self.sites[site])))
-            return (_answer(ask.query, self.rows(site, everyone, own), 0) for own in self._traces)
+            return (_answer(ask.query, self._site(site, own), 0) for own in self._traces)
 
         return isinstance(ask.query, Statistic) and not all(
             np.array_equal(*answers(site)) for site in ask.sites
@@ -204,7 +215,9 @@ class Terms:
         internal = np.array(
             [self.rows(site, (i,), None).mask("internal")[0] for site, i in self.patients]
         )
-        mixed = np.array([bool(set(self.asks[word.ask].sites) & set(held_out)) for word in words])
+        mixed = np.array(
+            [bool(set(self.asks[word.ask].sites) & set(held_out)) for word in words], bool
+        )
         known = {own.tobytes() for own in table[counts & ~mixed] != 0}
         known.add(np.zeros_like(apart).tobytes())
         for row in np.flatnonzero(counts & mixed):
@@ -240,10 +253,6 @@ class Terms:
 def _answer(query, rows, seed):
     source = RandomSource(np.random.default_rng(seed), lambda values: values, timed=False)
     return np.array(query.answer(rows, source), float)
-
-
-def _blur(study, query):
-    return query.blur(study) if hasattr(query, "blur") else 0.0
 
 
 def _near_pairs(table, counts, least):

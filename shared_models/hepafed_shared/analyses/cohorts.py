@@ -46,7 +46,8 @@ class CohortSizes:
 
     def shown(self, cohort: Cohort) -> int | None:
         count = round(self.count(cohort))
-        withheld = cohort in self.sums and self.sums[cohort].withheld
+        total = self.sums.get(cohort)
+        withheld = total and (total.withheld or count < 2 * total.noise)
         return None if withheld or self.gate.small(count) else count
 
 
@@ -60,6 +61,7 @@ def releases(study: Study, roles: Roles) -> Iterator[Release]:
             f"the number of patients in the {cohort} cohort",
             Count,
             (sites_of(roles, cohort),),
+            times=int(cohort != "internal" or study.validation.internal_share > 0),
             fixed={"cohort": cohort},
             share=share,
         )

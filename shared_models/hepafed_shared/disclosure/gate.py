@@ -92,6 +92,16 @@ class Gate:
             result[np.rint(means).astype(int)] = totals
         return result
 
+    def in_blocks(self, values: Floats) -> Floats:
+        """Each run of at least `min_cell` neighbouring values at its middle one.
+
+        However the result is binned, no bin holds a small count, unless all the values are one.
+        """
+        result = values.copy()
+        for block in np.array_split(np.argsort(values), max(1, len(values) // self.min_cell)):
+            result[block] = values[block[len(block) // 2 :][:1]]
+        return result
+
     def coarse_share(self, count: float, total: float, grain: int | None = None) -> float:
         """A share too coarse to give back the count or the total.
 

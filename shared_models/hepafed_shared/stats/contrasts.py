@@ -53,3 +53,12 @@ def of_counts(table: Floats) -> Contrast:
         return Contrast(None, float(test.pvalue))
     distance = (second - first) @ np.linalg.solve(covariance, second - first)
     return Contrast(math.sqrt(distance), float(test.pvalue))
+
+
+def of_risks(first: tuple[float, float], second: tuple[float, float]) -> Contrast:
+    """Wald's test of the difference, from each group's risk and its variance."""
+    gap, variance = abs(second[0] - first[0]), first[1] + second[1]
+    if not variance > 1e-12:
+        return Contrast()
+    spread = math.sqrt(sum(risk * (1 - risk) for risk, _ in (first, second)) / 2)
+    return Contrast(gap / spread, 2 * float(stats.norm.sf(gap / math.sqrt(variance))))

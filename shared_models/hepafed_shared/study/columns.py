@@ -71,10 +71,21 @@ class Number(_Variable):
 class Category(_Variable):
     type: Literal["category"] = "category"
     levels: tuple[Level, ...] = Field(min_length=2, max_length=100)
+    labels: dict[str, Name] = Field(default_factory=dict, exclude_if=lambda labels: not labels)
+    """How a report calls some of the levels."""
+
+    def named(self, position: int) -> str:
+        level = self.levels[position]
+        labels = {token(own): label for own, label in self.labels.items()}
+        return labels.get(token(level), str(level))
 
     @model_validator(mode="after")
     def _levels_differ(self) -> Self:
         require_distinct(self.levels, self.missing)
+        if unknown := [own for own in self.labels if token(own) not in map(token, self.levels)]:
+            raise ValueError(f"labels: {unknown[0]!r} is not one of the levels")
+        if len({token(self.named(i)) for i in range(len(self.levels))}) < len(self.levels):
+            raise ValueError("labels: two levels would be called the same")
         return self
 
 

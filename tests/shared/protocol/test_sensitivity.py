@@ -41,7 +41,11 @@ STILL = [
 STUDIES = {
     "avb": ("avb", 1.0, ["model.widths=[4,4,8]", "model.head=8", "validation.folds=2"]),
     "private avb": ("avb", 1.0, ["model.widths=[4,4,8]", "model.head=8", "privacy.epsilon=30"]),
-    "graph": ("decompensation", 0.05, ["training.start=scratch"]),
+    "graph": (
+        "decompensation",
+        0.05,
+        ["training.start=scratch", 'validation.held_out=["hospital-03"]'],
+    ),
     "private graph": ("decompensation", 0.05, ["privacy.epsilon=30", "training.start=scratch"]),
     "boosted": ("avb", 0.5, ["model={kind='boosted',trees=2}"]),
     "private boosted": (

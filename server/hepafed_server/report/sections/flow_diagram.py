@@ -1,12 +1,14 @@
 """Draws the flow of patients."""
 
+from collections.abc import Iterator
 from functools import partial
+from typing import Any, NamedTuple
 
-from hepafed_server.report.drawing import Canvas, fitted
+from hepafed_server.report.drawing import GUIDE, Canvas, fitted, on_phone
 from hepafed_server.report.findings import Figure
 from hepafed_shared.analyses.patients.analysis import Description
 from hepafed_shared.analyses.patients.flow import Flow
-from hepafed_shared.protocol.rows import sites_with
+from hepafed_shared.protocol.rows import Cohort, sites_with
 from hepafed_shared.stats.estimate import Absent
 from hepafed_shared.study.clinical.eligibility import in_words
 from hepafed_shared.study.columns import either
@@ -23,6 +25,15 @@ _USES = {
     "external": "External validation",
 }
 
+Box = list[str]
+
+
+class Step(NamedTuple):
+    """A box on the main line, and those that branch off on the way to the next."""
+
+    main: Box
+    aside: list[Box]
+
 
 def exclusions(study: Study, flow: Flow) -> dict[str, int]:
     by = flow.excluded_by.items()
@@ -30,86 +41,108 @@ def exclusions(study: Study, flow: Flow) -> dict[str, int]:
 
 
 def flow_figure(study: Study, roles: Roles, found: Description) -> Figure:
-    def n(count: int | Absent) -> str:
-        sign = "≈" if study.private else "="
-        return "n withheld" if isinstance(count, Absent) else f"n {sign} {count:,}"
-
-    flow, sites = found.flow, f"at {len(roles.everyone)} sites"
-    # The main line, each box with those that branch off to the right on the way to the next.
-    steps: list[tuple[str, list[str]]] = []
+    flow, n = found.flow, partial(_n, study)
+    steps, sites = [], f"at {len(roles.everyone)} sites"
     if study.eligibility:
-        reasons = [
-            fitted(f"{why}: {count:,}", 56, 40) for why, count in exclusions(study, flow).items()
+        reasons = [f"{why}: {count:,}" for why, count in exclusions(study, flow).items()]
+        excluded = [f"Excluded, {n(flow.excluded)}", *reasons]
+        steps.append(Step([f"Screened {sites}", n(flow.screened)], [excluded]))
+    steps.append(Step(["Eligible" if steps else f"Patients {sites}", n(flow.eligible)], []))
+    if study.comparison:
+        arms = [
+            f"{name or 'Unknown, left out'}: {n(size)}" for name, size in found.arms.items() if size
         ]
-        excluded = "\n".join([f"Excluded, {n(flow.excluded)}", *reasons])
-        steps.append((f"Screened {sites}\n{n(flow.screened)}", [excluded]))
-    eligible = f"{'Eligible' if steps else f'Patients {sites}'}\n{n(flow.eligible)}"
-    arms = ["All also enter the treatment comparison"]
-    if compared := found.by_treatment:
-        names = [*(own.title for own in compared.table.columns[:2]), "Treatment unknown, left out"]
-        sizes = zip(names, compared.arms, strict=False)
-        arms += [f"   {fitted(name, 40, 1)}: {size:,}" for name, size in sizes if size]
-    beside = ["\n".join(arms)] if study.comparison else []
-    steps.append((eligible, beside))
+        steps[-1].aside.append(["Compared by treatment", *arms])
     if include := study.training.include:
-        chosen = fitted(f"{include.column}: {either(include.values)}", 36)
-        beside.append(f"Not used to build or validate the model, {n(flow.not_modelled)}")
-        steps.append((f"{chosen}\n{n(flow.modelled)}", []))
+        steps[-1].aside.append([f"Not used to build or validate the model, {n(flow.not_modelled)}"])
+        steps.append(Step([f"{include.column}: {either(include.values)}", n(flow.modelled)], []))
     leaves = [
-        f"{_USES[cohort]}\n{count} site{'s' * (count > 1)}, {n(size)}"
+        [_USES[cohort], f"{count} site{'s' * (count > 1)}, {n(size)}", *_analysed(found, cohort)]
         for cohort, size in flow.cohorts.items()
-        if (count := sites_with(roles, cohort))
+        if (count := sites_with(roles, cohort)) and size != 0
     ]
-    height = (
-        sum(_lines(main) + sum(_lines(s) + 0.6 for s in sides) + _GAP for main, sides in steps)
-        + _GAP
-        + 4
+    notes = [
+        "A patient is counted under the first criterion failed." * bool(flow.excluded_by),
+        "Patients are analysed if their outcome, or their time of follow-up, is recorded."
+        * bool(found.analysed),
+        "Every count carries privacy noise." * study.private,
+    ]
+    size = 8.0, _height(*_wrapped(steps, leaves, phone=False)) * _LINE
+    note = " ".join(filter(None, notes))
+    return Figure("flow", "Flow of patients", partial(_draw, steps, leaves), note, size)
+
+
+def _n(study: Study, count: int | Absent) -> str:
+    sign = "≈" if study.private else "="
+    text = "n withheld" if isinstance(count, Absent) else f"n {sign} {count:,}"
+    return text.replace(" ", "\N{NO-BREAK SPACE}")
+
+
+def _analysed(found: Description, cohort: Cohort) -> Iterator[str]:
+    counts = {own[cohort] for own in found.analysed.values()}
+    shown = [count for count in counts if isinstance(count, int)]
+    if len(counts) == 1:
+        yield f"Analysed: {shown[0]:,}" if shown else "Analysed: withheld"
+    elif len(shown) == len(counts) > 1:
+        yield f"Analysed: {min(shown):,} to {max(shown):,}, by outcome"
+    elif counts:
+        yield "Analysed: see the table of cohorts"
+
+
+def _wrapped(steps: list[Step], leaves: list[Box], *, phone: bool) -> tuple[list[Step], list[Box]]:
+    """A phone has no room for boxes abreast, so there the cohorts branch off too."""
+
+    def wrap(box: Box, width: int) -> Box:
+        return [line for text in box for line in fitted(text, width, 40).splitlines()]
+
+    if phone:
+        steps, leaves = [*steps[:-1], Step(steps[-1].main, steps[-1].aside + leaves)], []
+    aside = 38 if phone else 56
+    steps = [Step(wrap(main, 36), [wrap(box, aside) for box in boxes]) for main, boxes in steps]
+    return steps, [wrap(leaf, 28) for leaf in leaves]
+
+
+def _height(steps: list[Step], leaves: list[Box]) -> float:
+    """In lines. A box takes one more than it has."""
+    boxes = sum(
+        len(main) + 1 + _GAP + sum(len(box) + 1.6 for box in aside) for main, aside in steps
     )
-    note = "A patient is counted under the first criterion failed." if flow.excluded_by else ""
-    if study.private:
-        note = "Every count carries privacy noise, and one that could be noise alone is withheld."
-    draw = partial(_draw, steps, leaves, height)
-    return Figure("flow", "Flow of patients", draw, note, (8.0, height * _LINE))
+    return boxes + max((len(leaf) + 1.4 + _GAP for leaf in leaves), default=-1)
 
 
-def _lines(text: str) -> float:
-    return text.count("\n") + 2
-
-
-def _draw(
-    steps: list[tuple[str, list[str]]],
-    leaves: list[str],
-    height: float,
-    figure: Canvas,
-) -> None:
+def _draw(steps: list[Step], leaves: list[Box], figure: Canvas) -> None:
+    phone = on_phone(figure)
+    steps, leaves = _wrapped(steps, leaves, phone=phone)
+    figure.set_figheight((height := _height(steps, leaves)) * _LINE + 0.1)
     axes = figure.subplots()
     axes.set(xlim=(0, 1), ylim=(height, -0.2))
     axes.set_axis_off()
-    spine, top = 0.2, 0.0
+    spine, branch, top = (0.08, 0.2, 0.0) if phone else (0.2, 0.44, 0.0)
 
-    def box(x: float, top: float, text: str, *, aside: bool = False) -> None:
-        frame = {
-            "boxstyle": "round,pad=0.5",
-            "fc": "white" if aside else "#e8f0f8",
-            "ec": "#555555",
-        }
-        across = "left" if aside else "center"
-        axes.text(x, top + _lines(text) / 2, text, ha=across, va="center", bbox=frame)
+    def box(x: float, top: float, lines: Box, *, left: bool, colour: str = "#e8f0f8") -> None:
+        frame = {"boxstyle": "round,pad=0.5", "fc": colour, "ec": "#555555"}
+        middle, across = top + (len(lines) + 1) / 2, "left" if left else "center"
+        axes.text(x, middle, "\n".join(lines), ha=across, va="center", bbox=frame)
 
     def line(x: list[float], y: list[float], head: str = "") -> None:
-        axes.plot(x, y, color="#555555", linewidth=1, marker=head, markevery=[-1], markersize=4)
+        style: dict[str, Any] = GUIDE | {"linestyle": "-", "color": "#555555"}
+        axes.plot(x, y, marker=head, markevery=[-1], markersize=4, **style)
 
-    for index, (main, sides) in enumerate(steps):
-        box(spine, top, main)
-        start, top = top + 1, top + _lines(main) + _GAP / 2
-        for side in sides:
-            line([spine, 0.425], [top + _lines(side) / 2] * 2, ">")
-            box(0.44, top, side, aside=True)
-            top += _lines(side) + 0.6
+    for index, (main, aside) in enumerate(steps, 1):
+        box(0.03 if phone else spine, top, main, left=phone)
+        start = end = top + 1
+        top += len(main) + 1 + _GAP / 2
+        for lines in aside:
+            end = top + (len(lines) + 1) / 2
+            line([spine, branch - (0.03 if phone else 0.015)], [end, end], ">")
+            box(branch, top, lines, left=True, colour="white")
+            top += len(lines) + 1.6
         top += _GAP / 2
-        last = index == len(steps) - 1
-        line([spine, spine], [start, top - (0 if last else 0.15)], "" if last else "v")
+        if index < len(steps):
+            line([spine, spine], [start, top - 0.15], "v")
+        else:
+            line([spine, spine], [start, top if leaves else end])
     for index, leaf in enumerate(leaves):
         x = spine + 0.3 * index
         line([spine, x, x], [top, top, top + _GAP - 0.15], "v")
-        box(x, top + _GAP, leaf)
+        box(x, top + _GAP, leaf, left=False)

@@ -1,15 +1,17 @@
 """The report's sections on the cohorts and on the patients."""
 
+from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 from hepafed_server.report.findings import Finding, Part, Section, Table
-from hepafed_server.report.sections import baseline
+from hepafed_server.report.sections.baseline import baseline_table
 from hepafed_server.report.sections.flow_diagram import exclusions, flow_figure
-from hepafed_server.report.wording import WITHHELD
+from hepafed_server.report.wording import Footnotes
 from hepafed_shared.analyses.patients.analysis import Description
 from hepafed_shared.analyses.patients.flow import Flow
 from hepafed_shared.analyses.patients.strata import risk_outcome
-from hepafed_shared.protocol.rows import sites_with
+from hepafed_shared.protocol.rows import Cohort, sites_with
 from hepafed_shared.stats.estimate import Absent
 from hepafed_shared.study.clinical.eligibility import in_words
 from hepafed_shared.study.proposal import Roles
@@ -27,41 +29,72 @@ def _entries(**counts: int | Absent) -> dict[str, Any]:
     return counts | dict.fromkeys(absent) | ({"reason": max(absent.values())} if absent else {})
 
 
-def _cohorts(study: Study, roles: Roles, flow: Flow) -> Finding:
-    results, rows = {}, []
-    for cohort, patients in flow.cohorts.items():
+def _cohorts(study: Study, roles: Roles, found: Description) -> Table:
+    notes, rows = Footnotes(), []
+    for cohort, patients in found.flow.cohorts.items():
         sites = sites_with(roles, cohort)
-        results[cohort] = _entries(patients=patients, sites=sites)
-        shown = WITHHELD if isinstance(patients, Absent) else f"{patients:,}"
         use = _USES[cohort] if sites else "None was held out"
-        rows.append([cohort.capitalize(), shown, f"{sites}", use])
-    note = "Patient counts carry privacy noise." if study.private else ""
-    table = Table("cohorts", "Cohorts", ["Cohort", "Patients", "Sites", "Used for"], rows, note)
-    return Finding("Cohorts", [table], {"cohorts": results}, tripod=("12a", "21"))
+        rows.append([cohort.capitalize(), notes.cell(patients), f"{sites}", use])
+        analysed = {name: own.get(cohort, 0) for name, own in found.analysed.items()}
+        if len(set(analysed.values())) > 1:
+            rows += [
+                [f" Analysed for {study.label(n)}", notes.cell(c), "", ""]
+                for n, c in analysed.items()
+            ]
+    note = notes.under("Patient counts carry privacy noise." * study.private).strip()
+    return Table("cohorts", "Cohorts", ["Cohort", "Patients", "Sites", "Used for"], rows, note)
+
+
+def _baseline_tables(study: Study, roles: Roles, found: Description) -> Iterator[Part]:
+    if table := found.by_cohort:
+        table = replace(
+            table, columns=[replace(c, title=c.title.capitalize()) for c in table.columns]
+        )
+        note = "Each cohort is compared with the training cohort." * table.columns[-1].compared
+        if len(roles.held_out) == 2 and any(own.timed for own in study.outcomes.values()):
+            note += " An external risk is the mean of the two sites' risks, weighted by their size."
+        yield baseline_table(study, table, "baseline-by-cohort", ", by cohort", note)
+    if found.by_arm:
+        note = "An arm of a risk group has too few patients, so the groups are not shown apart."
+        if found.threshold is not None:
+            note = (
+                f"High risk is a predicted risk of {found.threshold:.1%} or more, the model's "
+                f"threshold, for this outcome: {study.label(risk_outcome(study))}."
+            )
+        if found.unknown_pooled:
+            note += (
+                f" Fewer than {study.privacy.min_cell} patients have no known treatment. Left out, "
+                "they could be described by subtraction, so they are counted with one arm."
+            )
+        by = f", by {'risk group and ' * (found.threshold is not None)}treatment"
+        yield baseline_table(study, found.by_arm, "baseline-by-treatment", by, note)
+    elif study.comparison and not study.private:
+        yield (
+            "The table by treatment is withheld: an arm, or its difference from the cohorts, is "
+            f"fewer than {study.privacy.min_cell} patients."
+        )
+
+
+def _results(study: Study, roles: Roles, flow: Flow) -> dict[str, Any]:
+    sizes: dict[Cohort, int | Absent] = {**flow.cohorts, "eligible": flow.eligible}
+    keys = "screened", "excluded", "eligible", "not_modelled"
+    return {
+        "cohorts": {c: _entries(patients=n, sites=sites_with(roles, c)) for c, n in sizes.items()},
+        "flow": _entries(**{key: getattr(flow, key) for key in keys})
+        | {"excluded_by": exclusions(study, flow)},
+    }
 
 
 def _write(study: Study, roles: Roles, found: Description) -> list[Finding]:
-    flow, rules = found.flow, "; ".join(in_words(study, name) for name in study.eligibility)
+    rules = "; ".join(in_words(study, name) for name in study.eligibility)
     opening = f"Patients were excluded for: {rules}." if rules else "No patient was excluded."
-    parts: list[Part] = [opening, flow_figure(study, roles, found)]
-    if study.private:
-        parts.append(
-            "The tables of baseline characteristics are left out: under differential privacy "
-            "their hundreds of figures would be mostly noise, or take the model's budget."
-        )
-    if found.by_cohort:
-        parts.append(baseline.by_cohort(study, found.by_cohort))
-    if found.by_treatment:
-        parts.append(
-            f"High risk is a predicted risk of {found.by_treatment.threshold:.1%} or more, "
-            f"the model's threshold, for this outcome: {study.label(risk_outcome(study))}."
-        )
-        parts.append(baseline.by_treatment(study, found.by_treatment))
-    keys = "screened", "excluded", "eligible", "not_modelled"
-    results = _entries(**{key: getattr(flow, key) for key in keys})
-    results["excluded_by"] = exclusions(study, flow)
-    tripod = ("6b", "20a") if study.private else ("6b", "20a", "20b", "20c")
-    return [_cohorts(study, roles, flow), Finding("Patients", parts, {"flow": results}, "", tripod)]
+    parts = [opening, flow_figure(study, roles, found), *_baseline_tables(study, roles, found)]
+    table = found.by_cohort
+    claims = {"6b": rules, "12a": True, "20a": True, "20b": table, "21": found.analysed}
+    claims["20c"] = table and len(table.columns) > 1
+    tripod = [item for item, shown in claims.items() if shown]
+    parts.append(_cohorts(study, roles, found))
+    return [Finding("Patients", parts, _results(study, roles, found.flow), tripod=tripod)]
 
 
 SECTION = Section(_write, 10)

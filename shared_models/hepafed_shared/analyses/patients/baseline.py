@@ -1,152 +1,203 @@
-"""The figures of Table 1, by cohort, and of Table 2, by risk group and treatment."""
+"""From the sums to the figures of Table 1, by cohort, and of Table 2, by treatment."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import NamedTuple, TypeVar
+from functools import cached_property
+from typing import TypeVar
 
 import numpy as np
 
-from hepafed_shared.analyses.analysis import Context
-from hepafed_shared.analyses.patients.census import COHORTS, Census
-from hepafed_shared.analyses.patients.disclosure import Disclosure, Layout, Lines
-from hepafed_shared.analyses.patients.levels import level_names
-from hepafed_shared.analyses.patients.measurements import NumberSums, numbers
-from hepafed_shared.analyses.patients.strata import Group, threshold
+from hepafed_shared.analyses.patients.census import Census
+from hepafed_shared.analyses.patients.disclosure import Layout
+from hepafed_shared.analyses.patients.levels import among
+from hepafed_shared.analyses.patients.measurements import QUARTILES, Measured, nearly_constant
+from hepafed_shared.analyses.patients.risks import Followed
+from hepafed_shared.analyses.patients.sizes import COHORTS, PARTS, in_blocks
+from hepafed_shared.analyses.patients.tables import (
+    Baseline,
+    Cell,
+    Column,
+    Kind,
+    Mean,
+    Quartiles,
+    Row,
+    Share,
+)
+from hepafed_shared.analyses.patients.withholding import Printable, printable
 from hepafed_shared.arrays import Floats
-from hepafed_shared.disclosure.gate import Count, Gate, Label, Measure
-from hepafed_shared.protocol.rows import Cohort
+from hepafed_shared.disclosure.gate import Gate
 from hepafed_shared.stats import contrasts
 from hepafed_shared.stats.contrasts import Contrast
-from hepafed_shared.stats.estimate import Absent
+from hepafed_shared.stats.estimate import Absent, Estimate
+from hepafed_shared.stats.quantiles import Histogram
+from hepafed_shared.stats.survival import risk_interval
+from hepafed_shared.study.clinical.catalogue import characteristics
+from hepafed_shared.study.columns import Category
 from hepafed_shared.study.schema import Study
 
 T = TypeVar("T")
-
-
-class Share(NamedTuple):
-    patients: Count
-    total: Count
-
-
-class Column(NamedTuple):
-    title: Label
-    """Its cohort, or the name of its arm."""
-    patients: Count | None
-    compared: bool
-    """With the last column before it that is not."""
-    group: Group = "all"
-
-
-class Row(NamedTuple):
-    """By the column's position. A column that is left out is withheld."""
-
-    cells: Mapping[int, Share | tuple[Measure, ...] | Absent]
-    contrasts: Mapping[int, Contrast]
+_NOBODY = Absent.because("nobody has a value")
+_BLOCKS_FOR_A_QUARTILE = 40
+"""For each site that answers in blocks. A quartile's rank is then off by at most 1.5%."""
 
 
 @dataclass(frozen=True)
-class Baseline:
+class Sums:
+    """Confidential."""
+
+    study: Study
+    levels: Census
+    measured: Measured
+    outcomes: Census
+    followed: Followed
+
+    @cached_property
+    def printable(self) -> dict[str, Printable]:
+        return {n: printable(self.study, self.levels, n) for n in characteristics(self.study)}
+
+
+@dataclass(frozen=True)
+class Table:
+    sums: Sums
     columns: list[Column]
-    missing: dict[str, Share | None]
-    means: dict[str, Row]
-    """Each with its standard deviation."""
-    quartiles: dict[str, Row]
-    levels: dict[str, dict[tuple[int, ...], Row]]
-    """For each category and outcome, a row for each set of levels that are counted together."""
-    alone: bool
-    """Whether a column's sites each obeyed the cell rule alone."""
+    places: list[int]
+    """Of the columns, among the parts of Table 1 and then the columns of Table 2."""
+    outcomes: Layout
+    """The lines that the cell rule allows of each outcome."""
 
+    def figures(self) -> Baseline:
+        study, rows = self.sums.study, {}
+        for name, variable in characteristics(study).items():
+            rows_of = self._category if isinstance(variable, Category) else self._number
+            rows[name] = rows_of(name) + self._missing(name)
+        rows |= {name: self._outcome(name) for name in study.outcomes}
+        for own in rows.values():
+            if all(isinstance(cell, Absent) for row in own for cell in row.cells) and own[0].cells:
+                del own[1:]
+        return Baseline(self.columns, rows)
 
-@dataclass(frozen=True)
-class ByTreatment:
-    table: Baseline
-    threshold: Measure
-    arms: list[Count]
-    """Reference, treated and unknown. Empty where they are withheld."""
-    pooled_unknown: bool
+    @cached_property
+    def _gate(self) -> Gate:
+        return Gate.of(self.sums.study)
 
+    def _category(self, name: str) -> list[Row]:
+        told, counts = self.sums.printable[name], self._pick(self.sums.levels, name)
+        lines = {line: cells[self.places] for line, cells in told.levels.items()}
+        printed = {line: cells for line, cells in lines.items() if counts.shape[1] > 3 or 2 in line}
+        if not printed:
+            return [Row("heading", [self._gate.withheld] * len(counts))]
+        # A test of cells that are withheld would give them back.
+        whole = np.isfinite([told.missing[self.places], *printed.values()]).all(axis=0)
+        table = np.column_stack([counts[:, list(line)].sum(axis=1) for line in lines])
+        tests = self._tested(_of_counts, {i: table[i] for i in np.flatnonzero(whole).tolist()})
+        rows = [
+            Row("level", self._shares(cells), {}, tuple(level - 1 for level in line))
+            for line, cells in printed.items()
+        ]
+        if counts.shape[1] == 3:
+            return [Row("level", rows[0].cells, tests, rows[0].levels)]
+        return [Row("heading", [], tests), *rows]
 
-def by_cohort(
-    study: Study, counts: Census, measured: Census, allowed: Disclosure, context: Context
-) -> Baseline:
-    cohorts: tuple[Cohort, ...] = allowed.cohorts
-    shown = context.sizes.shown
-    columns = [Column(c, shown(c), c != "training" and "training" in cohorts) for c in cohorts]
-    whole = all(cohort in cohorts or shown(cohort) == 0 for cohort in COHORTS)
-    layouts = allowed.by_cohort, allowed.shared if whole else allowed.by_cohort
-    return _table(study, columns, counts, measured, lambda c, i, n: c.total(cohorts[i], n), layouts)
-
-
-def by_treatment(
-    study: Study, counts: Census, measured: Census, allowed: Disclosure, context: Context
-) -> ByTreatment:
-    """Within the risk groups, unless those are too small to be counted."""
-    counts, measured = allowed.as_shown(counts), allowed.as_shown(measured)
-    groups: list[Group] = ["high_risk", "low_risk"] if allowed.by_group else ["all"]
-
-    def pick(census: Census, column: int, name: str) -> Floats:
-        arm = census.of["eligible"][name][column % 2]
-        return np.asarray(arm[column // 2] if allowed.by_group else arm.sum(axis=0))
-
-    sizes = counts.sizes("eligible").astype(int)
-    shown = sizes if allowed.by_group else sizes.sum(axis=1, keepdims=True)
-    columns = [
-        Column(name, shown[arm, i] if allowed.by_arm else None, arm > 0, group)
-        for i, group in enumerate(groups)
-        for arm, name in enumerate(allowed.arm_names(study))
-    ]
-    missing = allowed.by_arm or {name: own.collapsed() for name, own in allowed.shared.items()}
-    layouts = allowed.by_group or missing, missing
-    return ByTreatment(
-        _table(study, columns, counts, measured, pick, layouts),
-        threshold(study, context.trained.model),
-        [round(size) for size in sizes.sum(axis=1) if allowed.by_arm],
-        allowed.host is not None,
-    )
-
-
-def _table(
-    study: Study,
-    columns: list[Column],
-    counts: Census,
-    measured: Census,
-    pick: Callable[[Census, int, str], Floats],
-    layouts: tuple[Layout, Layout],
-) -> Baseline:
-    """`layouts` has the lines of the table, and those that say whose missing count may be shown."""
-    gate, every = Gate.of(study), range(len(columns))
-    against = {
-        i: max(j for j in range(i) if not columns[j].compared) for i in every if columns[i].compared
-    }
-
-    def tested(test: Callable[[T, T], Contrast], of: Mapping[int, T]) -> dict[int, Contrast]:
-        return {i: test(of[j], of[i]) for i, j in against.items() if i in of and j in of}
-
-    missing, means, quartiles, levels, alone = {}, {}, {}, {}, False
-    for name in level_names(study):
-        table = {i: own for i in every if not np.isnan(own := pick(counts, i, name)).any()}
-        total = sum(table.values(), np.zeros(1))
-        told = layouts[1][name].missing_apart and len(table) == len(columns)
-        missing[name] = Share(round(total[0]), round(total.sum())) if told else None
-        if number := numbers(study).get(name):
-            sums = [NumberSums(number, pick(measured, i, name)) for i in every]
-            alone |= any(own.histogram is None for own in sums)
-            empty = {i: Absent.because("nobody has a value") for i in every if sums[i].size == 0}
-            shown = {i: (s.mean, s.sd, s.size) for i, s in enumerate(sums) if not s.discloses(gate)}
-            cells = {i: own[:2] for i, own in shown.items()}
-            means[name] = Row({**empty, **cells}, tested(contrasts.of_means, shown))
+    def _number(self, name: str) -> list[Row]:
+        measured, gate = self.sums.measured, self._gate
+        sizes = self._pick(self.sums.levels, name)[:, 1]
+        histograms, sums = (self._pick(own, name) for own in (measured.histograms, measured.sums))
+        absent = [_NOBODY if size == 0 else gate.withheld for size in sizes]
+        moments = {
+            i: measured.moments(name, own, counts)
+            for i, (own, counts) in enumerate(zip(sums, histograms, strict=True))
+            if own[0] >= 2 and not own[-1] and not nearly_constant(gate, counts)
+        }
+        means: list[Cell] = [
+            Mean(*moments[i][:2]) if i in moments else a for i, a in enumerate(absent)
+        ]
+        quartiles: list[Cell] = [*absent]
+        ranked: dict[int, Floats] = {}
+        for i, counts in enumerate(histograms):
             # With fewer, a quartile would be within a few patients of the lowest or highest value.
-            enough = [i for i in shown if sums[i].size >= 4 * gate.min_cell]
-            ranked = {i: bins for i in enough if (bins := sums[i].histogram) is not None}
-            cells = {i: tuple(sums[i].quartiles()) for i in ranked}
-            quartiles[name] = Row({**empty, **cells}, tested(contrasts.of_ranks, ranked))
-        elif (lines := layouts[0][name]).informative:
-            # Tests see the lines as shown, or a P value could give back what was merged.
-            lines = Lines(tuple(line for line in lines.levels if line != (0,)))
-            by_line = {i: lines.sums(own) for i, own in table.items()}
-            tests = tested(lambda *pair: contrasts.of_counts(np.column_stack(pair)), by_line)
-            levels[name] = {
-                line: Row({i: Share(by_line[i][k], own.sum()) for i, own in table.items()}, tests)
-                for k, line in enumerate(lines.levels)
-            }
-    return Baseline(columns, missing, means, quartiles, levels, alone)
+            sites = self._sites_in_blocks(self.places[i])
+            if counts.sum() >= gate.min_cell * max(4, _BLOCKS_FOR_A_QUARTILE * sites):
+                ranked |= {} if sites else {i: counts}
+                found = Histogram(measured.points[name], counts).quantiles(QUARTILES)
+                quartiles[i] = Quartiles(*found.tolist())
+            elif i in moments:
+                quartiles[i] = Absent("withheld: too few patients or sites for quartiles")
+        return [
+            Row("mean", means, self._tested(contrasts.of_means, moments)),
+            Row("quartiles", quartiles, self._tested(contrasts.of_ranks, ranked)),
+        ]
+
+    def _sites_in_blocks(self, place: int) -> int:
+        study = self.sums.study
+        blocks = in_blocks(study, COHORTS[place] if place < PARTS else "eligible")
+        return len(study.validation.held_out) * (blocks and self._gate.min_cell > 1)
+
+    def _outcome(self, name: str) -> list[Row]:
+        lines, counts = self.outcomes[name], self._pick(self.sums.outcomes, name)
+        outcome, nothing = self.sums.study.outcomes[name], np.full(len(counts), np.nan)
+        events = counts[:, 2] if lines.informative and (2,) in lines.levels else nothing
+        unknown = counts[:, 0] if lines.missing_apart else np.where(counts[:, 0] == 0, 0, nothing)
+        if not outcome.timed:
+            whole = np.flatnonzero(np.isfinite(events + unknown)).tolist()
+            tests = self._tested(_of_counts, {i: counts[i, 1:] for i in whole})
+            return [Row("level", self._shares(events), tests), *self._row("missing", unknown)]
+        rows = [Row("events", self._shares(events, percent=False))]
+        if outcome.horizon is None:
+            return rows + self._row("missing", unknown)
+        summaries = self.sums.followed.summaries(self._gate, name)[self.places]
+        risks = [self._risk(*own) for own in zip(summaries, np.isfinite(events), strict=True)]
+        shown = {
+            i: (own.value, summaries[i, 3] / summaries[i, 0] ** 2)
+            for i, own in enumerate(risks)
+            if isinstance(own, Estimate)
+        }
+        first = Row("risk", [*risks], self._tested(contrasts.of_risks, shown))
+        return [first, *rows, *self._row("censored", unknown)]
+
+    def _risk(self, summary: Floats, events_shown: bool) -> Estimate | Absent:
+        """Times the patients, a risk is close to the events, unless many are censored."""
+        (patients, events, expected, spread), least = summary, self._gate.min_cell
+        if patients == 0:
+            return _NOBODY
+        if patients > 0 and np.isnan(expected):
+            return Absent.because(f"fewer than {least} patients were followed to the horizon")
+        if np.isnan(patients) or not (
+            events_shown or min(events, 2 * (expected - events)) >= least
+        ):
+            return self._gate.withheld
+        risk = np.minimum(expected / patients, 1)
+        low, high = risk_interval(risk, spread / patients**2)
+        return Estimate(float(risk), (float(low), float(high)))
+
+    def _missing(self, name: str) -> list[Row]:
+        """A dose's or a duration's missing values are not a share of the column."""
+        cells = self.sums.printable[name].missing[self.places]
+        if not self._pick(self.sums.levels, name)[:, 0].any():
+            return []
+        return [Row("missing", self._shares(cells, percent=not among(self.sums.study, name)))]
+
+    def _row(self, kind: Kind, counts: Floats) -> list[Row]:
+        return [Row(kind, self._shares(counts))] if counts.any() else []
+
+    def _shares(self, counts: Floats, *, percent: bool = True) -> list[Cell]:
+        cells: list[Cell] = []
+        for count, column in zip(counts, self.columns, strict=True):
+            size = column.patients if isinstance(column.patients, int) else 0
+            share = count / size if percent and size else None
+            cells.append(self._gate.withheld if np.isnan(count) else Share(round(count), share))
+        return cells
+
+    def _pick(self, census: Census, name: str) -> Floats:
+        return census.rows(name)[self.places]
+
+    def _tested(self, test: Callable[[T, T], Contrast], of: Mapping[int, T]) -> dict[int, Contrast]:
+        found, first = {}, 0
+        for i, column in enumerate(self.columns):
+            first = first if column.compared else i
+            if column.compared and i in of and first in of:
+                found[i] = test(of[first], of[i])
+        return found
+
+
+def _of_counts(*columns: Floats) -> Contrast:
+    return contrasts.of_counts(np.column_stack(columns))

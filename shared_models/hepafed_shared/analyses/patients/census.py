@@ -1,11 +1,16 @@
-"""The counts behind the baseline tables, by cohort and by treatment and risk group."""
+"""The sums behind the baseline tables: one kind of query, asked of each cohort and by arm."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
 
 from hepafed_shared.analyses.analysis import Context
 from hepafed_shared.analyses.patients.levels import Counts, LevelCounts
-from hepafed_shared.analyses.patients.measurements import Measurements, numbers
+from hepafed_shared.analyses.patients.sizes import COHORTS, Strata, exposed, size
+from hepafed_shared.analyses.patients.strata import ByVariable
+from hepafed_shared.analyses.performance.subgroups import sex_variable
 from hepafed_shared.arrays import Floats
 from hepafed_shared.protocol.plan import Plan
 from hepafed_shared.protocol.program import Program, together
@@ -13,9 +18,10 @@ from hepafed_shared.protocol.release import Release
 from hepafed_shared.protocol.rows import Cohort, sites_of
 from hepafed_shared.study.proposal import Roles
 from hepafed_shared.study.schema import Study
-from hepafed_shared.study.settings import FEWEST_SITES
 
-COHORTS: tuple[Cohort, ...] = ("training", "internal", "external")
+Asked = Mapping[str, Collection[Cohort]]
+"""For each variable, whom it may be asked of. Table 2's columns are the cohort "eligible"."""
+TOTALS: tuple[Cohort, ...] = ("modelled", "eligible")
 
 
 @dataclass(frozen=True)
@@ -23,105 +29,162 @@ class Census:
     """Confidential. Each array has the axes arm, risk group and cell."""
 
     of: Mapping[Cohort, Counts]
+    """NaN where a site withheld the variable, and where it was not asked."""
+    strata: Strata
 
     def total(self, cohort: Cohort, name: str) -> Floats:
-        """Over arms and risk groups. NaN where a site withheld what it follows from."""
-        if cohort in self.of:
-            return self.of[cohort][name].sum(axis=(0, 1))  # type: ignore[no-any-return]
-        training = self.total("training", name)
-        if cohort == "external":
-            return 0 * training
-        if cohort == "internal":
-            return self.total("modelled", name) - training - self.total("external", name)
-        return training + self.total("internal", name) + self.total("external", name)
+        """Over arms and risk groups. Modelled patients are added up where they were not asked."""
+        total: Floats = self.of[cohort][name].sum(axis=(0, 1))
+        if cohort == "modelled" and np.isnan(total).any():
+            everyone = self.strata.sizes.any() and not self.strata.crossed[-1].any()
+            if everyone and not np.isnan(total := self.total("eligible", name)).any():
+                return total
+            total = np.sum([self.total(own, name) for own in COHORTS], axis=0)
+        return total
+
+    def parts(self, name: str) -> Floats:
+        """A row for each cohort, and one for the patients who are not modelled."""
+        rest = self.total("eligible", name) - self.total("modelled", name)
+        return np.array([*(self.total(cohort, name) for cohort in COHORTS), rest])
+
+    def columns(self, name: str) -> Floats:
+        """A row for each arm within each risk group. Table 2 does not print all of them."""
+        cells = self.of["eligible"][name]
+        return cells.transpose(1, 0, 2).reshape(-1, cells.shape[-1])
+
+    def rows(self, name: str) -> Floats:
+        return np.vstack([self.parts(name), self.columns(name)])
+
+    def differences(self, name: str) -> Floats:
+        """A row for each further set of patients whose cells follow from the two tables."""
+        parts, arms = self.parts(name), self.of["eligible"][name].sum(axis=1)
+        rows = [self.total("eligible", name)]
+        for own, within in self.strata.nested():
+            rows.append(parts[own].sum(axis=0) - arms[within].sum(axis=0))
+            rows.append(arms[~within].sum(axis=0) - parts[~own].sum(axis=0))
+        table = np.array(rows)
+        return np.asarray(table[~np.isnan(table).any(axis=1)])
+
+    def describable(self, name: str, few: Callable[[Floats], bool]) -> set[Cohort]:
+        """Whom a further sum may be asked of, if none may cover patients whose cells are `few`."""
+        parts = dict(zip(COHORTS, self.parts(name), strict=False))
+        safe = {own for own, cells in parts.items() if not (np.isnan(cells).any() or few(cells))}
+        columns = self.columns(name)
+        if np.isnan(columns).any():
+            return safe
+        left = self.total("modelled", name) - sum(parts[own] for own in safe)
+        risky = any(map(few, [left, self.parts(name)[-1], *columns, *self.differences(name)]))
+        return safe if risky else safe | set(TOTALS)
 
     def sizes(self, cohort: Cohort) -> Floats:
-        """By arm and risk group."""
-        return next(iter(self.of[cohort].values())).sum(axis=-1)  # type: ignore[no-any-return]
+        """Of the eligible or the modelled patients, by their own arm and by risk group."""
+        if cohort == "eligible":
+            return self.strata.sizes
+        return np.asarray(self.strata.sizes.sum(axis=1) - self.strata.crossed[-1])[:, None]
 
-    def with_unknown_in(self, arm: int) -> "Census":
-        """The patients whose treatment is unknown are counted with that arm."""
 
-        def moved(counts: Floats) -> Floats:
-            if len(counts) == 1:
-                return counts
-            counts = counts.copy()
-            counts[arm] += counts[2]
-            counts[2] = 0
-            return counts
-
-        return Census(
-            {cohort: {n: moved(c) for n, c in own.items()} for cohort, own in self.of.items()}
+def releases_of(
+    study: Study, roles: Roles, kind: type[ByVariable], name: str, what: str, times: int
+) -> Iterator[Release]:
+    """One for each cohort that `ask` may put this kind of query to."""
+    whom = {cohort: f"in the {cohort} cohort" for cohort in COHORTS}
+    if study.comparison:
+        whom["modelled"] = "in all modelled patients"
+        whom["eligible"] = (
+            "in all eligible patients, by treatment and risk group; a treatment that only one or "
+            "two sites give shows those sites' own totals"
         )
-
-
-def exposed_pair(study: Study, roles: Roles) -> bool:
-    """Whether sums over all sites, less those over the training sites, are one or two sites'."""
-    return study.comparison is not None and 0 < len(roles.held_out) < FEWEST_SITES
-
-
-def _asked(study: Study, roles: Roles) -> list[Cohort]:
-    cohorts = [cohort for cohort in COHORTS if sites_of(roles, cohort)]
-    if exposed_pair(study, roles):
-        # So that the difference still mixes the held-out sites with the internal rows.
-        cohorts.remove("internal")
-    return [*cohorts, "modelled", "eligible"] if study.comparison else cohorts
+    for cohort, words in whom.items():
+        sites, fixed = (sites_of(roles, cohort),), {"cohort": cohort}
+        yield Release(f"{cohort} {name}", f"{what} {words}", kind, sites, times, fixed)
 
 
 def releases(study: Study, roles: Roles) -> Iterator[Release]:
-    if study.private:
-        return
-    for cohort in _asked(study, roles):
-        whom = f"in the {cohort} cohort"
-        if cohort == "training" and study.comparison:
-            whom += ", by risk group"
-        elif cohort in ("modelled", "eligible"):
-            whom = f"in all {cohort} patients, by treatment"
-            whom += " and risk group" if cohort == "eligible" else ""
-            whom += "; a treatment that only one or two sites give shows those sites' own totals"
-            if exposed_pair(study, roles):
-                whom += (
-                    f", and so, less the training sites' counts, do the numbers of patients and "
-                    f"outcomes at {' and '.join(roles.held_out)}"
-                )
-        sites, fixed = (sites_of(roles, cohort),), {"cohort": cohort}
-        yield Release(
-            f"{cohort} levels",
-            f"counts of each category, outcome and missing value {whom}",
-            LevelCounts,
-            sites,
-            times=2 if study.comparison else 1,  # The treatment comparison reads them too.
-            fixed=fixed,
+    what = "counts of each category, outcome and missing value"
+    if exposed(study):
+        what = (
+            "counts of each category, outcome and missing value (all sites' less the training "
+            f"sites' give the outcomes at {' and '.join(roles.held_out)})"
         )
-        yield Release(
-            f"{cohort} measurements",
-            f"each number's sum, sum of squares and histogram {whom}",
-            Measurements,
-            sites,
-            times=int(bool(numbers(study))),
-            fixed=fixed,
-        )
+    # Characteristics and outcomes are asked apart, and the comparison reads the outcomes too.
+    return releases_of(study, roles, LevelCounts, "levels", what, 2 + bool(study.comparison))
 
 
-def take(
-    plan: Plan, context: Context, kind: type[LevelCounts | Measurements] = LevelCounts
+def ask(
+    plan: Plan,
+    strata: Strata,
+    release: str,
+    query: ByVariable,
+    asked: Asked,
+    splits: Mapping[Cohort, Mapping[str, Any]] | None = None,
 ) -> Program[Census]:
+    """Puts `query` to each cohort for the variables that may be asked of it."""
+    study, programs, queries = plan.study, {}, {}
+    by_arm = {"by_arm": True, "merged": strata.merged or (0,) * len(strata.sizes)}
+    splits = splits or {"eligible": {"model": strata.model}}
+    for cohort in (*COHORTS, *TOTALS):
+        fields = {"cohort": cohort, **(by_arm if cohort == "eligible" else {})}
+        queries[cohort] = query.model_copy(update=fields | {**splits.get(cohort, {})})
+        names = tuple(name for name in query.names if cohort in asked[name])
+        wanted = strata.cohorts.get(cohort, cohort == "eligible" or strata.crossed[-1].any())
+        if names and wanted and f"{cohort} {release}" in plan.releases:
+            programs[cohort] = _read(plan, f"{cohort} {release}", queries[cohort].only(names))
+    sums = yield from together(programs)
+    found = {}
+    for cohort, own in queries.items():
+        unasked = 0.0 if strata.cohorts.get(cohort) == 0 else np.nan
+        found[cohort] = {
+            name: np.full((*own.shape, own.width(study, name)), unasked) for name in query.names
+        } | sums.get(cohort, {})
+    return Census(found, strata)
+
+
+def _read(plan: Plan, release: str, query: ByVariable) -> Program[Counts]:
+    return query.read(plan.study, (yield from plan.ask(release, query)).values)
+
+
+def count(plan: Plan, strata: Strata, names: Collection[str]) -> Program[Census]:
+    """The levels of some characteristics, or else of some outcomes."""
     study = plan.study
-    model = context.trained.model.only(study.model.kind) if study.comparison else None
-    counting, asked = kind is LevelCounts, _asked(study, plan.roles)
-    release = "levels" if counting else "measurements"
-    if not counting and "internal" in asked:
-        asked = [cohort for cohort in asked if cohort != "modelled"]
-    queries = {
-        cohort: kind(
-            cohort=cohort,
-            by_arm=cohort == "eligible" or (counting and cohort == "modelled"),
-            model=model if cohort == "eligible" or (counting and cohort == "training") else None,
-        )
-        for cohort in asked
-        if f"{cohort} {release}" in plan.releases
-    }
-    sums = yield from together(
-        {cohort: plan.ask(f"{cohort} {release}", query) for cohort, query in queries.items()}
-    )
-    return Census({cohort: q.read(study, sums[cohort].values) for cohort, q in queries.items()})
+    splits: dict[Cohort, dict[str, Any]] = {}
+    if study.comparison and set(names) <= set(study.outcomes):
+        # The validation publishes outcomes by cohort and risk group, so the cell rule needs more.
+        model = {"model": strata.model}
+        by_arm = {"by_arm": True, "merged": strata.merged or (0, 0, 0)}
+        splits = {"training": model, "modelled": by_arm, "eligible": model}
+    asked = {name: askable(study, strata, name) - {"external"} for name in names}
+    query = LevelCounts(cohort="training", names=tuple(names))
+    found = yield from ask(plan, strata, "levels", query, asked, splits)
+    if strata.cohorts["external"]:
+        return Census({**found.of, "external": strata.external}, strata)
+    return found
+
+
+def askable(study: Study, strata: Strata, name: str) -> set[Cohort]:
+    """All sites less the training sites must not give back what a held-out site withheld.
+
+    So that difference is left to include the internal cohort, where there is one and the validation
+    does not count it. Otherwise one of its two sums is not asked.
+    """
+    outcome, validated = name in study.outcomes, name in (*study.predicted, sex_variable(study))
+    cohorts = {*COHORTS, *(TOTALS if outcome or strata.described else ())}
+    if not exposed(study) or "eligible" not in cohorts or not np.isnan(strata.external[name]).any():
+        return cohorts
+    if strata.cohorts["internal"] and not validated:
+        return cohorts - {"internal"}
+    if not outcome:
+        return cohorts - set(TOTALS)
+    return cohorts if validated else cohorts - {"training"}
+
+
+def take(plan: Plan, context: Context, strata: Strata | None = None) -> Program[Census]:
+    """The outcomes. Where a risk group is too small to be described, the first has everyone."""
+    strata = strata or (yield from size(plan, context))
+    found = yield from count(plan, strata, plan.study.outcomes)
+    of = {cohort: dict(own) for cohort, own in found.of.items()}
+    for name in plan.study.outcomes if plan.study.comparison else ():
+        for own in of["training"], of["eligible"]:
+            own[name] = np.pad(own[name], [(0, 0), (0, 2 - own[name].shape[1]), (0, 0)])
+        if not strata.crossed[-1].any():
+            of["modelled"][name] = of["eligible"][name].sum(axis=1, keepdims=True)
+    return Census(of, strata)

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from hepafed_shared.analyses.cohorts import CohortSizes
-from hepafed_shared.analyses.patients.census import COHORTS
-from hepafed_shared.analyses.patients.disclosure import Lines
+from hepafed_shared.analyses.patients.lines import Lines
+from hepafed_shared.analyses.patients.sizes import COHORTS
 from hepafed_shared.arrays import Floats
 from hepafed_shared.disclosure.gate import Count
 from hepafed_shared.protocol.plan import Plan
@@ -82,7 +82,7 @@ def trace(plan: Plan, sizes: CohortSizes) -> Program[Flow]:
     excluded, modelled = shown(counts[1:].sum(), study.eligibility), added(*cohorts.values())
     eligible, names, reasons = added(not_modelled, modelled), list(study.eligibility), {}
     if excluded != withheld and names and not study.private:
-        lines = Lines(tuple((i,) for i in range(len(names)))).merged(counts[None, 1:], gate)
+        lines = Lines.each(len(names)).merged(counts[None, 1:], gate)
         for line, count in zip(lines.levels, lines.sums(counts[1:]), strict=True):
             reasons[tuple(names[i] for i in line)] = round(count)
     screened = added(eligible, excluded)

@@ -1,116 +1,186 @@
-"""Each number's mean, deviation and quartiles.
+"""Each number's quartiles, mean and standard deviation.
 
-A site sums the number and its square, scaled to the declared range, and counts its patients at
-the nearest of a fixed grid of round values. No step of the grid is above 1/150 of the range.
+Three passes count the patients at the nearest of some round values: over the declared range, then
+where the patients lie, then around each column's quartiles. Sums of the number and of its square
+go with the last pass. Each step is asked only of columns that the one before found large enough.
 """
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import partial
+from typing import Self
 
 import numpy as np
 
-from hepafed_shared.analyses.patients.strata import ByVariable, baseline, joined
-from hepafed_shared.arrays import Floats
+from hepafed_shared.analyses.patients.census import Asked, Census, ask, releases_of
+from hepafed_shared.analyses.patients.levels import recorded
+from hepafed_shared.analyses.patients.sizes import blocked, exposed, in_blocks
+from hepafed_shared.analyses.patients.strata import ByVariable
+from hepafed_shared.arrays import Array, Floats, Ints
 from hepafed_shared.disclosure.gate import Gate
+from hepafed_shared.protocol.plan import Plan
+from hepafed_shared.protocol.program import Program, both
+from hepafed_shared.protocol.release import Release
 from hepafed_shared.protocol.rows import Rows
+from hepafed_shared.stats.quantiles import Histogram, between, first_points
 from hepafed_shared.study.clinical.catalogue import characteristics
-from hepafed_shared.study.columns import Number
+from hepafed_shared.study.columns import Number, Range
+from hepafed_shared.study.proposal import Roles
 from hepafed_shared.study.schema import Study
+from hepafed_shared.study.settings import FEWEST_SITES
 
-_MOMENTS = 3
-_DECADE = np.r_[np.arange(100, 200, 2), np.arange(200, 500, 5), np.arange(500, 1000, 10)] / 100
-
-
-@lru_cache(maxsize=4096)
-def grid(variable: Number) -> Floats:
-    """Evenly spaced, and for a skewed (`log`) variable also 1 to 2% apart among the low values."""
-    low, high = variable.range
-    unit = 10.0 ** math.floor(math.log10((high - low) / 150))
-    step = unit * (5 if 5 * unit <= (high - low) / 150 else 1)
-    points = np.arange(math.floor(low / step), math.ceil(high / step) + 1) * step
-    if variable.log:
-        fine = np.outer(unit * 10.0 ** np.arange(-1, 3), _DECADE).ravel()
-        fine = fine[(fine >= low) & (fine < min(high, 50 * step))]
-        points = np.r_[points, fine]
-    return np.unique(np.round(points / unit, 4)) * unit
+QUARTILES = np.array([0.25, 0.5, 0.75])
+_MOST_POINTS = 20_000
 
 
 def numbers(study: Study) -> dict[str, Number]:
     return {name: v for name, v in characteristics(study).items() if isinstance(v, Number)}
 
 
-@dataclass(frozen=True)
-class NumberSums:
-    """One number in one group of patients. It is confidential."""
+class Histograms(ByVariable):
+    points: dict[str, Array]
 
-    variable: Number
-    sums: Floats
-
-    @property
-    def size(self) -> float:
-        return float(self.sums[0])
-
-    @property
-    def histogram(self) -> Floats | None:
-        counts = self.sums[_MOMENTS:]
-        return counts if counts.sum() == self.size else None
-
-    @property
-    def mean(self) -> float:
-        low, high = self.variable.range
-        return float(low + (high - low) * self.sums[1] / self.size)
-
-    @property
-    def sd(self) -> float:
-        squares = self.sums[2] - self.sums[1] ** 2 / self.size
-        if squares < 1e-6 and (self.histogram is None or self.histogram.max() == self.size):
-            return 0.0  # What is left is the rounding of the sums.
-        return float(np.ptp(self.variable.range) * math.sqrt(max(squares, 0) / (self.size - 1)))
-
-    def quartiles(self) -> Floats:
-        """By linear interpolation between order statistics, as NumPy and R do."""
-        ranks = (self.size - 1) * np.array([0.25, 0.5, 0.75])
-        reached = self.sums[_MOMENTS:].cumsum()
-        below, above = (
-            grid(self.variable)[np.searchsorted(reached, rank, side="right")]
-            for rank in (np.floor(ranks), np.ceil(ranks))
+    def only(self, names: tuple[str, ...]) -> Self:
+        return self.model_copy(
+            update={"names": names, "points": {n: self.points[n] for n in names}}
         )
-        return np.asarray(below + (above - below) * (ranks % 1))
-
-    def discloses(self, gate: Gate) -> bool:
-        """Whether the mean would be that of a few patients, or count the few who stand apart."""
-        if not self.size >= max(gate.min_cell, 2):
-            return True
-        counts = self.histogram
-        return counts is not None and gate.small(self.size - counts.max())
-
-
-class Measurements(ByVariable):
-    def widths(self, study: Study) -> dict[str, int]:
-        return {name: _MOMENTS + len(grid(v)) for name, v in numbers(study).items()}
 
     def sensitivity(self, study: Study) -> float:
-        return math.sqrt((_MOMENTS + 1) * len(numbers(study)))
+        return math.inf if in_blocks(study, self.cohort) else math.sqrt(len(self.names))
 
-    def alone(self, rows: Rows) -> Floats | None:
-        """The moments only, and only of numbers that neither few patients have nor few lack."""
-        parts, gate = self.parts(rows), Gate.of(rows.study)
-        sizes, withheld = np.bincount(self.stratum(rows), minlength=self.strata), []
-        for part, variable in zip(parts, numbers(rows.study).values(), strict=True):
-            few = any(sums[0] and NumberSums(variable, sums).discloses(gate) for sums in part)
-            withheld.append(few or gate.small(*(sizes - part[:, 0])))
-            part[:, _MOMENTS:] = 0
-        return joined(list(zip(parts, withheld, strict=True)))
+    def width(self, study: Study, name: str) -> int:
+        if self.points[name].ndim != 1 or not 0 < len(self.points[name]) <= _MOST_POINTS:
+            raise ValueError("too many points, or none")
+        return len(self.points[name])
 
-    def parts(self, rows: Rows) -> list[Floats]:
-        table, strata, parts = baseline(rows, self.cohort), self.stratum(rows), []
-        for name, variable in numbers(rows.study).items():
-            column = table[name].to_numpy()
-            seen, stratum = column[~np.isnan(column)], strata[~np.isnan(column)]
-            unit = np.clip((seen - variable.range[0]) / np.ptp(variable.range), 0, 1)
-            moments = [np.bincount(stratum, unit**k, self.strata) for k in range(_MOMENTS)]
-            points = grid(variable)
-            nearest = np.searchsorted((points[1:] + points[:-1]) / 2, seen)
-            parts.append(np.column_stack([*moments, self.count(stratum, nearest, len(points))]))
-        return parts
+    def cells(self, rows: Rows, name: str, stratum: Ints) -> Floats:
+        values = recorded(rows, self.cohort, name)
+        seen = ~np.isnan(values)
+        own = seen & blocked(rows, self.cohort)
+        values[own] = Gate.of(rows.study).in_blocks(values[own])
+        nearest = np.searchsorted(between(np.sort(self.points[name])), values[seen])
+        return self.count(stratum[seen], nearest, len(self.points[name]))
+
+
+class PowerSums(ByVariable):
+    """The patients, the sum and the sum of squares of each number within its span, and the
+    patients who lie outside it."""
+
+    spans: dict[str, Range]
+
+    def sensitivity(self, study: Study) -> float:
+        return math.sqrt(4 * len(self.names))
+
+    def width(self, study: Study, name: str) -> int:
+        return 4
+
+    def cells(self, rows: Rows, name: str, stratum: Ints) -> Floats:
+        values, (low, high) = recorded(rows, self.cohort, name), self.spans[name]
+        seen = ~np.isnan(values)
+        unit = (values[seen] - low) / (high - low)
+        terms = [*(unit.clip(0, 1) ** k for k in range(3)), np.abs(unit - 0.5) > 0.5 + 1e-9]
+        return np.column_stack([np.bincount(stratum[seen], own, self.strata) for own in terms])
+
+    def cells_alone(self, rows: Rows, name: str, stratum: Ints) -> Floats | None:
+        cells = self.cells(rows, name, stratum)
+        return None if Gate.of(rows.study).small(*cells[:, 0]) or cells[:, -1].any() else cells
+
+
+@dataclass(frozen=True)
+class Measured:
+    """Confidential."""
+
+    points: dict[str, Floats]
+    histograms: Census
+    spans: dict[str, Range]
+    sums: Census
+
+    def moments(self, name: str, sums: Floats, counts: Floats) -> tuple[float, float, float]:
+        """One column's mean, standard deviation and size, from its sums and its histogram."""
+        (size, total, squares, _), (low, high) = sums, self.spans[name]
+        spread = max(squares - total**2 / size, 0) / (size - 1)
+        # Of a constant, only the rounding of the sums is left.
+        constant = spread * size < 1e-7 and not counts.max() < size
+        return low + (high - low) * total / size, (high - low) * spread**0.5 * (not constant), size
+
+
+def nearly_constant(gate: Gate, counts: Floats) -> bool:
+    """Whether a mean would give away the few patients who differ from all the others."""
+    return gate.small(counts.sum(), counts.sum() - counts.max())
+
+
+def releases(study: Study, roles: Roles) -> Iterator[Release]:
+    any_number = bool(numbers(study))
+    what = "each number's histogram"
+    yield from releases_of(study, roles, Histograms, "histograms", what, 3 * any_number)
+    what = "each number's sum and sum of squares"
+    yield from releases_of(study, roles, PowerSums, "measurements", what, int(any_number))
+
+
+def measure(plan: Plan, levels: Census) -> Program[Measured]:
+    study, gate, strata = plan.study, Gate.of(plan.study), levels.strata
+    declared = {name: variable.range for name, variable in numbers(study).items()}
+    sized = {name: levels.describable(name, lambda own: gate.small(own[1])) for name in declared}
+    # All sites less the training sites would be the histogram of the one or two held-out sites.
+    mixed = {name for name, own in sized.items() if exposed(study) and "eligible" in own}
+    asked = {name: own - {"internal"} if name in mixed else own for name, own in sized.items()}
+
+    def counted(points: dict[str, Floats]) -> Program[Census]:
+        query = Histograms(cohort="training", names=tuple(points), points=points)
+        return ask(plan, strata, "histograms", query, asked)
+
+    points = {name: first_points(*ends) for name, ends in declared.items()}
+    first = yield from counted(points)
+    points = {name: _where_patients_lie(own, _rows(first, name)) for name, own in points.items()}
+    second = yield from counted(points)
+    spans = {n: _span(study, own, _rows(second, n), declared[n]) for n, own in points.items()}
+    summed: Asked = {
+        name: own & _with_internal(second, name).describable(name, partial(nearly_constant, gate))
+        for name, own in sized.items()
+    }
+    points = {name: _around_quartiles(own, _rows(second, name)) for name, own in points.items()}
+    query = PowerSums(cohort="training", names=tuple(spans), spans=spans)
+    third, sums = yield from both(counted(points), ask(plan, strata, "measurements", query, summed))
+    return Measured(points, third, spans, sums)
+
+
+def _rows(census: Census, name: str) -> Floats:
+    """The histograms that were asked and hold someone."""
+    rows = census.rows(name)
+    return np.asarray(rows[rows.sum(axis=1) > 0])
+
+
+def _with_internal(census: Census, name: str) -> Census:
+    """With the internal cohort's histogram by subtraction, which is good enough to size it."""
+    training, internal, external, _ = census.parts(name)
+    if np.isnan(internal).any():
+        internal = census.total("modelled", name) - training - external
+    return Census({**census.of, "internal": {name: internal[None, None]}}, census.strata)
+
+
+def _where_patients_lie(points: Floats, rows: Floats) -> Floats:
+    shares = (rows / rows.sum(axis=1, keepdims=True)).max(axis=0, initial=0)
+    return Histogram(points, shares).finer_points()
+
+
+def _around_quartiles(points: Floats, rows: Floats) -> Floats:
+    """And around each point that holds many patients, who may yet differ."""
+    focus = np.zeros(len(points), bool)
+    for counts in rows:
+        ranks = (counts.sum() - 1) * QUARTILES
+        focus[np.searchsorted(counts.cumsum(), [np.floor(ranks), np.ceil(ranks)], "right")] = True
+        focus |= counts > max(1, counts.sum() / 50)
+    finer = Histogram(points, focus.astype(float)).finer_points()
+    return np.union1d(finer, points[rows.any(axis=0)])
+
+
+def _span(study: Study, points: Floats, rows: Floats, declared: Range) -> Range:
+    """Ends that hold every patient. A range far wider than the data would cost the sums digits."""
+    held = np.flatnonzero(rows.any(axis=0))
+    if not len(held):
+        return declared
+    low, high = points[max(held[0] - 1, 0)], points[min(held[-1] + 1, len(points) - 1)]
+    # Blocks do not show how far their patients reach.
+    room = 30 * (high - low) * (0 < len(study.validation.held_out) < FEWEST_SITES)
+    return float(max(declared[0], low - room)), float(min(declared[1], high + room))

@@ -1,18 +1,22 @@
 """How a site divides its patients: by cohort, treatment and the model's risk group."""
 
 from abc import abstractmethod
-from typing import Literal
+from collections.abc import Callable
+from typing import Literal, Self
 
 import numpy as np
 import pandas as pd
+from pydantic import Field, NonNegativeInt
 from scipy.special import logit
 
 from hepafed_shared.arrays import Bools, Floats, Ints
+from hepafed_shared.disclosure.gate import Gate
 from hepafed_shared.models.risk_model import RiskModel
 from hepafed_shared.protocol.query import Statistic
 from hepafed_shared.protocol.rows import Cohort, Rows
 from hepafed_shared.study.clinical.scores import with_scores
 from hepafed_shared.study.columns import either
+from hepafed_shared.study.declarations import MOST_VARIABLES
 from hepafed_shared.study.schema import Study
 
 Group = Literal["all", "high_risk", "low_risk"]
@@ -52,27 +56,36 @@ def arm_names(study: Study) -> tuple[str, str]:
     return f"{column} = {reference}", f"{column} = {treated}"
 
 
+def arm_of(rows: Rows, cohort: Cohort) -> Ints:
+    return np.nan_to_num(rows.of(cohort).treated, nan=2).astype(int)
+
+
 class Stratified(Statistic):
     """Gives the same cells for each stratum of a cohort."""
 
     cohort: Cohort
     by_arm: bool = False
     """Reference, treated, then unknown."""
+    merged: tuple[NonNegativeInt, ...] = Field((0, 1, 2), min_length=2, max_length=101)
+    """For each arm, the one that its patients are counted in."""
     model: RiskModel | None = None
-    """Splits each arm into high risk, then low risk."""
+    """Splits each known arm into high risk, then low risk."""
 
     @property
     def shape(self) -> tuple[int, int]:
-        return 3 if self.by_arm else 1, 2 if self.model else 1
+        return len(self.merged) if self.by_arm else 1, 2 if self.model else 1
 
     @property
     def strata(self) -> int:
         return self.shape[0] * self.shape[1]
 
     def stratum(self, rows: Rows) -> Ints:
-        treated = rows.of(self.cohort).treated
-        arm: Ints = np.nan_to_num(treated, nan=2).astype(int) * self.by_arm
-        return 2 * arm + ~high_risk(rows, self.model, self.cohort) if self.model else arm
+        arm: Ints = np.zeros(len(rows.of(self.cohort)), int)
+        if self.by_arm:
+            arm = np.array(self.merged).clip(max=len(self.merged) - 1)[arm_of(rows, self.cohort)]
+        if self.model is None:
+            return arm
+        return 2 * arm + (~high_risk(rows, self.model, self.cohort) & (arm < 2))
 
     def count(self, stratum: Ints, cell: Ints, cells: int) -> Floats:
         """A row for each stratum."""
@@ -83,27 +96,46 @@ class Stratified(Statistic):
 class ByVariable(Stratified):
     """Gives some cells for each variable, and one more that counts the sites which withheld it."""
 
-    @abstractmethod
-    def widths(self, study: Study) -> dict[str, int]: ...
+    names: tuple[str, ...] = Field(max_length=MOST_VARIABLES * 3)
 
     @abstractmethod
-    def parts(self, rows: Rows) -> list[Floats]: ...
+    def width(self, study: Study, name: str) -> int: ...
+
+    @abstractmethod
+    def cells(self, rows: Rows, name: str, stratum: Ints) -> Floats | None:
+        """A row for each stratum. None withholds them."""
+
+    def cells_alone(self, rows: Rows, name: str, stratum: Ints) -> Floats | None:
+        """The same at a site that the sum does not hide."""
+        cells = self.cells(rows, name, stratum)
+        return None if cells is None or Gate.of(rows.study).small(*cells.flat) else cells
+
+    def only(self, names: tuple[str, ...]) -> Self:
+        return self.model_copy(update={"names": names})
 
     def size(self, study: Study) -> int:
-        return self.strata * sum(width + 1 for width in self.widths(study).values())
+        return self.strata * sum(self.width(study, name) + 1 for name in self.names)
 
     def tally(self, rows: Rows) -> Floats:
-        return joined([(part, False) for part in self.parts(rows)])
+        return self._joined(rows, self.cells)
+
+    def alone(self, rows: Rows) -> Floats | None:
+        few = Gate.of(rows.study).small(len(rows.of(self.cohort)))
+        return self._joined(rows, (lambda *_: None) if few else self.cells_alone)
 
     def read(self, study: Study, values: Floats) -> dict[str, Floats]:
         """Each with the axes arm, risk group and cell. NaN where a site withheld the variable."""
-        ends = np.cumsum([width + 1 for width in self.widths(study).values()])
-        parts = zip(
-            self.widths(study), np.split(values.reshape(*self.shape, -1), ends, -1), strict=False
-        )
+        ends = np.cumsum([self.width(study, name) + 1 for name in self.names], dtype=int)
+        parts = zip(self.names, np.split(values.reshape(*self.shape, -1), ends, -1), strict=False)
         return {name: np.where(part[..., -1:], np.nan, part[..., :-1]) for name, part in parts}
 
-
-def joined(parts: list[tuple[Floats, bool]]) -> Floats:
-    """From each variable's cells, and whether they are withheld."""
-    return np.hstack([np.c_[part * (not no), [no] * len(part)] for part, no in parts]).ravel()
+    def _joined(self, rows: Rows, cells: Callable[[Rows, str, Ints], Floats | None]) -> Floats:
+        stratum, parts = self.stratum(rows), []
+        for name in self.names:
+            part = np.zeros((self.strata, self.width(rows.study, name) + 1))
+            if (own := cells(rows, name, stratum)) is None:
+                part[:, -1] = 1
+            else:
+                part[:, :-1] = own
+            parts.append(part)
+        return np.hstack(parts).ravel()

@@ -35,7 +35,9 @@ def in_words(study: Declarations, name: str) -> str:
     """Why a criterion excludes: "Age not 18 to 80 years, or unknown"."""
     criterion, variable = study.eligibility[name], characteristics(study)[name]
     if isinstance(variable, Category):
-        fault = f"not {either(criterion.levels or ())}"
+        positions = {token(level): i for i, level in enumerate(variable.levels)}
+        names = (variable.named(positions[token(level)]) for level in criterion.levels or ())
+        fault = f"not {either(names)}"
     else:
         low, high = criterion.range or variable.range
         fault = f"not {low:g} to {high:g}"

@@ -2,15 +2,16 @@
 
 import os
 import re
+from itertools import pairwise, takewhile
 
 import numpy as np
 import pandas as pd
 import pytest
 
 from hepafed_server.report.findings import Figure
-from hepafed_shared.analyses.patients.disclosure import Lines
-from hepafed_shared.analyses.patients.levels import LevelCounts, level_names
-from hepafed_shared.analyses.patients.measurements import Measurements
+from hepafed_shared.analyses.patients.levels import LevelCounts
+from hepafed_shared.analyses.patients.lines import Lines
+from hepafed_shared.analyses.patients.measurements import Histograms
 from hepafed_shared.data.loading import from_frame
 from hepafed_shared.disclosure.gate import Gate
 from hepafed_shared.protocol.rows import Rows
@@ -52,27 +53,32 @@ def patients_of(atoms, title):
     return group & ((atoms.arm == ("novel" in title)) | ((atoms.arm == 2) & ("unknown" in title)))
 
 
-def read_table(reader, table, name, levels):
-    atoms, everyone = reader.atoms, False
-    columns = {
-        i: title for i, title in enumerate(table.columns) if i > 1 and title not in ("SMD", "P")
+def level_names(study):
+    names = {
+        name: ("missing", *getattr(v, "levels", ["recorded"])) for name, v in study.columns.items()
     }
-    at = next(i for i, row in enumerate(table.rows) if row[0].split(":")[0] == name)
-    lines = [(table.rows[at], levels[-1:])] if len(levels) == 3 else []
-    for row in table.rows[at + 1 :] if len(levels) > 3 else []:
-        if not row[0].startswith(" "):
-            break
-        lines.append((row, row[0].strip().split(" or ")))
-    for position, title in columns.items():
+    return names | dict.fromkeys(study.outcomes, ("unknown", "no", "yes"))
+
+
+def read_table(reader, table, name, levels):
+    """A variable without a row for missing values has none."""
+    atoms = reader.atoms
+    at = next(i for i, row in enumerate(table.rows) if re.split("[:,]", row[0])[0] == name)
+    rows = [table.rows[at], *takewhile(lambda row: row[0][0] == " ", table.rows[at + 1 :])]
+    lacking = [row for row in rows if row[0].startswith((" Missing", " Censored"))]
+    for position, title in enumerate(table.columns):
+        if not position or title in ("SMD", "P"):
+            continue
         who = patients_of(atoms, title)
-        everyone |= who
-        if size := re.search(r"n = ([\d,]+)", title):
-            reader.reads(who, count_in(size[1]))
-        for row, words in lines:
-            if (count := count_in(row[position])) is not None:
-                reader.reads(who & atoms.level.isin(map(levels.index, words)), count)
-    if (count := count_in(table.rows[at][1])) is not None:
-        reader.reads(everyone & (atoms.level == 0), count)
+        reader.reads(who, count_in(re.search(r"n = ([\d,]+)", title)[1]))
+        if not lacking and "withheld" not in rows[0][position]:
+            reader.reads(who & (atoms.level == 0), 0)
+        for row in rows:
+            count = count_in(row[position])
+            if count is not None and (len(levels) > 2 or row in lacking):
+                words = levels[-1:] if len(levels) == 3 else row[0].strip().split(" or ")
+                chosen = [0] if row in lacking else map(levels.index, words)
+                reader.reads(who & atoms.level.isin(chosen), count)
 
 
 def read_validation(reader):
@@ -172,7 +178,7 @@ def test_the_search_subtracts_between_tables():
 
 def test_a_rare_level_joins_its_neighbour_in_every_column():
     columns = np.array([[2.0, 30, 0, 12, 9], [0, 25, 0, 8, 1]])
-    lines = Lines(tuple((level,) for level in range(5))).merged(columns, GATE)
+    lines = Lines.each(5).merged(columns, GATE)
     assert lines.levels == ((0, 1), (2,), (3, 4))
 
 
@@ -180,14 +186,14 @@ def test_a_rare_level_joins_its_neighbour_in_every_column():
 def test_a_site_that_answers_alone_sends_no_small_count(size):
     study = trial_study()
     rows = Rows(study, from_frame(study, trial_table(size, size)), held_out=True)
-    query = LevelCounts(cohort="external")
+    query = LevelCounts(cohort="external", names=tuple(level_names(study)))
     counts = query.read(study, query.alone(rows))
     assert not GATE.small(*np.concatenate(list(counts.values()), axis=None))
     assert np.isnan(counts["age"]).all() == (size < 5)
-    query = Measurements(cohort="external")
-    for sums in query.read(study, query.alone(rows)).values():
-        recorded, _, _, *histogram = sums.ravel()
-        assert not GATE.small(recorded, size - recorded) and not np.nansum(histogram)
+    points = {"age": np.arange(120.0)}
+    query = Histograms(cohort="external", names=("age",), points=points)
+    histogram = query.read(study, query.alone(rows))["age"]
+    assert not GATE.small(*histogram.flat) and (size < 5 or histogram.sum() == size)
 
 
 def test_baveno_less_child_pugh_c_is_no_small_count():
@@ -202,7 +208,7 @@ def test_baveno_less_child_pugh_c_is_no_small_count():
     rows = {row[0].partition(":")[0]: row for row in done.table("baseline-by-cohort").rows}
     high, class_c = (internal.baveno_vii == 1).sum(), (internal.child_pugh_class == 2).sum()
     assert high >= 5 and GATE.small(high - class_c)
-    assert rows["Baveno VII"][3] == "withheld"
+    assert rows["Baveno VII"][2].startswith("withheld")
 
 
 @pytest.mark.parametrize(("horizon", "withheld"), [(303, True), (450, False)])
@@ -210,8 +216,8 @@ def test_two_horizons_of_one_outcome_differ_by_no_small_count(horizon, withheld)
     death = trial_study().outcomes["death"]
     outcomes = {"death": death, "later": death.model_copy(update={"horizon": horizon})}
     done = run_trial(trial_table(1, 1000), outcomes=outcomes, comparison=None)
-    first, later = done.table("baseline-by-cohort").rows[-2:]
-    assert first[2] != "withheld" and (later[2] == "withheld") == withheld
+    first, later = (row for row in done.table("baseline-by-cohort").rows if "Events" in row[0])
+    assert count_in(first[1]) and (count_in(later[1]) is None) == withheld
 
 
 @pytest.mark.parametrize("role", ["target", "report"])
@@ -224,7 +230,8 @@ def test_every_table_withholds_the_same_one_of_two_horizons(role, order):
     completed = run_study(study, sites_of(study, table))
     parts = (part for finding in completed.findings for part in finding.parts)
     rows = next(p.rows for p in parts if getattr(p, "name", "") == "baseline-by-cohort")
-    in_table = {row[0] for row in rows if row[0] in outcomes and count_in(row[3])}
+    pairs = pairwise(rows)
+    in_table = {a[0].split(",")[0] for a, b in pairs if "Events" in b[0] and count_in(b[2])}
     validated = completed.results["metrics"]["logistic"]["internal"]
     in_validation = {name for name, own in validated.items() if own["events"]}
     assert in_table == in_validation == {"sooner" if role == "target" else "death"}
@@ -281,7 +288,7 @@ def test_a_few_unknown_treatments_are_counted_with_one_arm(modelled):
         training["include"] = {"column": "drug", "values": [modelled], "others": [""]}
     done = run_trial(table, training=training, adjust_for=())
     host = int(bool(modelled))
-    assert "or unknown (n = " in done.table("baseline-by-treatment").columns[2 + host]
+    assert "or unknown (n = " in done.table("baseline-by-treatment").columns[1 + host]
     counts = done.table("hazard-ratios").rows[1][1:3]
     assert counts[host].isdigit() and " of " in counts[1 - host]
     for name in level_names(done.study):
