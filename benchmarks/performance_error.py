@@ -1,4 +1,4 @@
-"""How far the report's AUCs are from the pooled ones, and how often private intervals cover.
+"""How far the report's figures are from the pooled ones, and how often its intervals cover.
 
 python -m benchmarks.performance_error [TRIALS]
 """
@@ -6,10 +6,19 @@ python -m benchmarks.performance_error [TRIALS]
 import sys
 
 import numpy as np
-from scipy.special import expit
 
-from tests.support.noised import coverage
-from tests.support.performance import OWN, evaluate, exact_interval, published, scored_frame
+from tests.support.performance import (
+    OWN,
+    coverage,
+    evaluate,
+    exact_interval,
+    figures_of,
+    followed_frame,
+    published,
+    scored_frame,
+    scored_study,
+    survival_reference,
+)
 
 
 def exact_errors(trials: int) -> None:
@@ -36,20 +45,40 @@ def exact_errors(trials: int) -> None:
         print(f"{setting} {len(errors):6} {auc:10.4f} {max(ends):19.4f}")
 
 
-def private_coverage(trials: int) -> None:
-    print("\npatients  risk at the centre  noise  share of 95% intervals that cover")
-    for patients, shift, noise in (
-        (400, -1.8, 2),
-        (400, -1.8, 5),
-        (1100, -2.5, 8),
-        (6000, -4.5, 4),
+def censored_errors(trials: int) -> None:
+    print("\npatients  sites  worst error against scikit-survival and lifelines")
+    for patients, sites in ((400, 3), (400, 2), (400, 1), (150, 3), (150, 2), (150, 1)):
+        errors = []
+        for seed in range(trials):
+            frame = followed_frame(patients, sites, seed)
+            found = figures_of(evaluate(frame, scored_study(timed=True), seed)[1])
+            if found["sites"] == sites and found["auc"]:
+                reference = survival_reference(frame, frame[OWN].to_numpy())
+                errors.append([abs(found[name] - value) for name, value in reference.items()])
+        worst = zip(reference, np.max(errors, axis=0), strict=True)
+        print(f"{patients:8} {sites:6} ", ", ".join(f"{name} {own:.4f}" for name, own in worst))
+
+
+def intervals(trials: int) -> None:
+    print("\nmean error, and the share of 95% intervals that cover the truth")
+    for epsilon, patients, follow_up in (
+        (None, 900, {"lost": 0.15, "uneven": True}),
+        (None, 400, {"lost": 0.2, "competing": 0.1}),
+        (3.0, 900, {"lost": 0.15, "uneven": True}),
+        (1.0, 2000, {"lost": 1e-9}),
     ):
-        shares = coverage(patients, shift, noise, trials)
-        shown = ", ".join(f"{name} {share:.1%}" for name, share in shares.items())
-        print(f"{patients:8} {expit(shift):19.0%} {noise:6}  {shown}")
+        study = scored_study(
+            timed="competing" if "competing" in follow_up else True, epsilon=epsilon
+        )
+        found = coverage(trials, study, patients, 3, **follow_up)
+        shown = ", ".join(
+            f"{name} {error:+.3f} {share:.1%}" for name, (error, share) in found.items()
+        )
+        print(f"ε {epsilon}, {patients} patients, {follow_up}: {shown}")
 
 
 if __name__ == "__main__":
     count = int(sys.argv[1]) if sys.argv[1:] else 100
     exact_errors(count)
-    private_coverage(20 * count)
+    censored_errors(count)
+    intervals(4 * count)

@@ -8,10 +8,11 @@ from pathlib import Path
 import pandas as pd
 import pytest
 import typer
-from sklearn.metrics import roc_auc_score
+from scipy.special import logit
 from typer.testing import CliRunner
 
 from hepafed.cli import app
+from tests.support.performance import survival_reference
 
 TUTORIAL = (Path(__file__).parents[1] / "docs" / "tutorial.md").read_text(encoding="utf-8")
 BLOCKS = re.findall(r"^```(\w+)\n(.*?)^```", TUTORIAL, re.MULTILINE | re.DOTALL)
@@ -48,11 +49,11 @@ def test_the_tutorial_leads_from_a_table_to_an_explained_patient(tmp_path, monke
 
     rows, risks = pd.read_csv("E.csv"), pd.read_csv("risks.csv").recurrence_3y_risk
     event = (rows.cens == 1) & (rows.time <= 1095)
-    known = event | (rows.time >= 1095)
     results = json.loads(Path("run/results.json").read_text(encoding="utf-8"))
     external = results["metrics"]["logistic"]["external"]["recurrence_3y"]
-    assert (external["patients"], external["events"]) == (known.sum(), event.sum())
-    assert abs(external["auc"] - roc_auc_score(event[known], risks[known])) < 0.02
+    assert (external["patients"], external["events"]) == (len(rows), event.sum())
+    reference = survival_reference(rows.assign(death=rows.cens), logit(risks.to_numpy()), 1095)
+    assert abs(external["auc"] - reference["auc"]) < 0.005
 
 
 def test_the_deployed_commands_take_the_arguments_that_the_tutorial_gives():

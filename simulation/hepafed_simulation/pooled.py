@@ -10,14 +10,16 @@ from typing import TypeVar
 import numpy as np
 
 from hepafed_server.programs.training import fit
+from hepafed_shared.analyses.performance.follow_up import Exits, weights_at_hand
 from hepafed_shared.analyses.planning import plan_of
-from hepafed_shared.arrays import Bools
+from hepafed_shared.arrays import Bools, Floats
 from hepafed_shared.models.risk_model import RiskModel
 from hepafed_shared.protocol.patients import Patients
 from hepafed_shared.protocol.plain import run_plain
 from hepafed_shared.protocol.plan import Plan
 from hepafed_shared.protocol.program import Program
 from hepafed_shared.protocol.rows import Cohort, Rows
+from hepafed_shared.stats.roc import Ranking
 from hepafed_shared.study.proposal import Roles, Sites, resolved
 from hepafed_shared.study.schema import Study
 from hepafed_shared.study.settings import Privacy
@@ -46,6 +48,17 @@ class PooledRows(Rows):
 
     def mask(self, cohort: Cohort) -> Bools:
         return np.concatenate([rows.mask(cohort) for rows in self._sites])
+
+    def ranking(self, cohort: Cohort, outcome: str, scores: Floats) -> Ranking:
+        """The AUC of a score for each of the cohort's patients. It allows for censoring."""
+        patients, sizes = self.of(cohort), [rows.mask(cohort).sum() for rows in self._sites]
+        exits, sites = (
+            Exits.of(self.study, patients, outcome),
+            np.repeat(np.arange(len(sizes)), sizes),
+        )
+        return Ranking.of(
+            exits.labels, scores, weights_at_hand(self.study, exits, patients.values, sites)
+        )
 
 
 def centralized(study: Study) -> Study:

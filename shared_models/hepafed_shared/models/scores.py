@@ -6,7 +6,7 @@ from hepafed_shared.arrays import Array, Floats, Frozen
 from hepafed_shared.models.risk_model import RiskModel
 from hepafed_shared.protocol.query import Statistic
 from hepafed_shared.protocol.rows import Cohort, Rows
-from hepafed_shared.stats.roc import score_histogram
+from hepafed_shared.stats.roc import binned, tabulated
 from hepafed_shared.study.schema import Study
 
 MOST_CUTS = 2047
@@ -47,5 +47,6 @@ class ScoreCounts(Statistic):
         return 1.0
 
     def tally(self, rows: Rows) -> Floats:
-        counts = score_histogram(*self.score.with_labels(rows, self.cohort), self.cuts)
+        scores, labels = self.score.with_labels(rows, self.cohort)
+        counts = tabulated((1 * (labels == 0), binned(scores, self.cuts)), (2, len(self.cuts) + 1))
         return counts.ravel() if self.by_outcome else np.asarray(counts.sum(0))

@@ -70,6 +70,6 @@ def proportion(hits: float, misses: float, noise: tuple[float, float] = (0, 0)) 
     b = hits * total + Z95**2 * (total / 2 - of_hits)
     root = math.sqrt(max(b**2 - a * (hits**2 - Z95**2 * of_hits), 0))
     value, low, high = (
-        min(1.0, max(0.0, p)) for p in (hits / total, (b - root) / a, (b + root) / a)
+        min(1.0, max(0.0, float(p))) for p in (hits / total, (b - root) / a, (b + root) / a)
     )
     return Estimate(value, (min(low, value), max(high, value)))

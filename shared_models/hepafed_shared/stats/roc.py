@@ -1,4 +1,12 @@
-"""The ROC curve, its area, and the variance of DeLong, DeLong and Clarke-Pearson (1988)."""
+"""Concordance: the area under the ROC curve, Harrell's C, and DeLong's variance of both.
+
+Each is the share of comparable pairs in which the patient with the event has the higher score.
+Patients come as a table with three axes: the event or not, the time, and the score. An AUC has one
+time, at which every patient with the event is comparable to every patient without.
+
+>>> round(delong(np.array([[0.0, 1, 3], [4, 2, 0]])).value, 3)
+0.958
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,11 +16,13 @@ import numpy as np
 from scipy.optimize import brentq
 from scipy.special import ndtr, ndtri
 
-from hepafed_shared.arrays import Floats
+from hepafed_shared.arrays import Floats, Ints
 from hepafed_shared.stats.estimate import Estimate
 
-ROUNDING = 1e-7
-"""More than fixed-point sums can move a mean."""
+ROUNDING = 1e-6
+"""More than fixed-point sums can move a share."""
+_MOST_RANKS = 2**20
+"""Cells of a table of ranks. Harrell's C of more than 1,024 patients ties close neighbours."""
 
 
 @dataclass(frozen=True)
@@ -29,51 +39,101 @@ class Auc:
         return Estimate.normal(self.value, self.variance, within=(0, 1))
 
 
-def placements(counts: Floats) -> Floats:
-    """For each bin, the share of the counted patients below it, with half of those in it."""
-    return np.asarray((counts.cumsum() - counts / 2) / counts.sum())
-
-
-def score_histogram(scores: Floats, labels: Floats, cuts: Floats) -> Floats:
-    """The patients in each bin: a row of those with the outcome, and a row of those without."""
+def binned(scores: Floats | Ints, cuts: Floats) -> Ints:
     # Sorted here, since a search in unsorted cuts would depend on the other patients' scores.
-    cell = np.searchsorted(np.sort(cuts), scores, side="right") + (labels == 0) * (len(cuts) + 1)
-    return np.bincount(cell, minlength=2 * len(cuts) + 2).reshape(2, -1).astype(float)
+    return np.searchsorted(np.sort(cuts), scores, side="right")
 
 
-def influence(deviations: Floats, patients: Floats | float) -> Floats:
-    """From the deviations of a class's placements, parts whose squares sum to DeLong's variance."""
-    return np.asarray(deviations / np.sqrt(patients * np.maximum(patients - 1, 1)))
+def tabulated(cells: Sequence[Ints], shape: Sequence[int], weights: Floats | None = None) -> Floats:
+    """The patients in each cell of a table, from each one's position on each axis."""
+    flat = np.ravel_multi_index(tuple(cells), tuple(shape))
+    return np.bincount(flat, weights, int(np.prod(shape))).reshape(shape).astype(float)
 
 
-def delong(events: Floats, others: Floats, noise: float = 0.0) -> Auc:
-    """With each bin's patients tied. `noise` is the deviation of the noise in each count."""
-    counts, placed = np.array([events, others]), [placements(others), 1 - placements(events)]
-    value, totals = float(events @ placed[0] / events.sum()), counts.sum(1, keepdims=True)
-    gaps = np.array(placed) - value
-    variance = np.maximum(counts, 0) * influence(gaps, totals) ** 2 + (noise * gaps / totals) ** 2
-    return Auc(value, float(variance.sum()), bool(noise))
+def below(counts: Floats) -> Floats:
+    """For each score, the patients below it, with half of those at it."""
+    return np.asarray(counts.cumsum(-1) - counts / 2)
+
+
+@dataclass(frozen=True)
+class Pairs:
+    """For a patient in each cell, the pairs that they make with the patients of a table."""
+
+    table: Floats
+    concordant: Floats
+    comparable: Floats
+
+    @classmethod
+    def of(cls, table: Floats, untied: Floats | float = 0.0) -> Self:
+        """`untied` is 1 for a time that stands for many, in no known order. At a tied time, the
+        events are not comparable with each other, and come before the others."""
+        events, others = table
+        half, everyone = np.reshape(untied, (-1, 1)) / 2, events + others
+        later = everyone[::-1].cumsum(0)[::-1] - (1 - half) * events - half * others
+        earlier = events.cumsum(0) - np.array([1 - half, half]) * events
+        comparable = earlier.sum(-1, keepdims=True)
+        concordant = comparable - below(earlier)
+        concordant[0] += below(later)
+        comparable[0] += later.sum(-1, keepdims=True)
+        return cls(table, concordant, comparable)
+
+    def made_with(self, table: Floats) -> Floats:
+        """The concordant and the comparable pairs between this table's patients and another's."""
+        return np.array([(table * self.concordant).sum(), (table * self.comparable).sum()])
+
+    @property
+    def totals(self) -> Floats:
+        return self.made_with(self.table) / 2
+
+    @property
+    def influence(self) -> Floats:
+        """How far a patient in each cell moves the concordance. The squares of all patients' sum
+        to the variance of DeLong, DeLong and Clarke-Pearson (1988)."""
+        concordant, comparable = self.totals
+        if comparable <= 0:
+            return np.zeros_like(self.table)
+        patients = np.maximum(self.table.sum((1, 2), keepdims=True), 2)
+        deviations = self.concordant - concordant / comparable * self.comparable
+        return np.asarray(deviations / comparable * np.sqrt(patients / (patients - 1)))
+
+
+def delong(counts: Floats, excess: Floats | float = 0.0) -> Auc:
+    """`counts` has a row for those with the outcome and one for those without, by bin of score.
+    `excess` is the variance of each beyond a count's own, from weights or from privacy noise."""
+    pairs = Pairs.of(counts[:, None])
+    variance = (np.maximum(counts, 0) + excess) * pairs.influence[:, 0] ** 2
+    return Auc(float(np.divide(*pairs.totals)), float(variance.sum()), bool(np.any(excess)))
+
+
+def ranked(
+    labels: Floats, scores: Floats, weights: Floats, times: Floats
+) -> tuple[Pairs, tuple[Ints, ...]]:
+    """The pairs among patients who are at hand, and each patient's cell."""
+
+    def ranks(values: Floats, most: int) -> Ints:
+        distinct, rank = np.unique(values, return_inverse=True)
+        return rank * most // len(distinct) if len(distinct) > most else rank
+
+    when = ranks(times, int(_MOST_RANKS**0.5))
+    rows = int(when.max(initial=0)) + 1
+    cells = (labels != 1).astype(int), when, ranks(scores, _MOST_RANKS // rows)
+    return Pairs.of(tabulated(cells, (2, rows, cells[2].max(initial=0) + 1), weights)), cells
 
 
 @dataclass(frozen=True)
 class Ranking:
-    """An AUC, and each patient's `influence` on it. Both subtract and average across scores."""
+    """An AUC, and each patient's influence on it. Both subtract and average across scores."""
 
     auc: float
     parts: Floats
 
     @classmethod
-    def of(cls, labels: Floats, scores: Floats) -> Self:
-        """A patient whose label is NaN takes no part."""
-        known, (distinct, rank) = ~np.isnan(labels), np.unique(scores, return_inverse=True)
-        events, others = score_histogram(scores[known], labels[known], distinct[1:])
-        auc, parts = delong(events, others).value, np.zeros(len(labels))
-        for group, placed in (
-            (labels == 1, placements(others)),
-            (labels == 0, 1 - placements(events)),
-        ):
-            parts[group] = influence(placed[rank[group]] - auc, group.sum())
-        return cls(auc, parts)
+    def of(cls, labels: Floats, scores: Floats, weights: Floats | float = 1.0) -> Self:
+        """A patient whose label is NaN takes no part. With the inverse probabilities of censoring
+        as `weights`, it is the cumulative and dynamic AUC of Uno and others (2007)."""
+        weights = np.where(np.isnan(labels), 0.0, weights)
+        pairs, cells = ranked(labels, scores, weights, np.zeros(len(labels)))
+        return cls(float(np.divide(*pairs.totals)), weights * pairs.influence[cells])
 
     @classmethod
     def mean(cls, rankings: Sequence["Ranking"]) -> Self:
@@ -90,13 +150,13 @@ def unbinned(auc: Auc, others: Floats) -> Auc:
     cuts = ndtri(np.clip(np.r_[0, shares.cumsum()], 0, 1))
     cuts[-1] = np.inf
 
-    def binned(separation: float) -> float:
-        return float(np.diff(ndtr(cuts - separation)) @ placements(shares))
+    def in_bins(separation: float) -> float:
+        return float(np.diff(ndtr(cuts - separation)) @ below(shares))
 
     def smooth(area: float) -> float:
-        if not binned(-4) < area < binned(4):
+        if not in_bins(-4) < area < in_bins(4):
             return float(np.clip(area, 0, 1))
-        return float(ndtr(brentq(lambda d: binned(d) - area, -4, 4) / 2**0.5))
+        return float(ndtr(brentq(lambda d: in_bins(d) - area, -4, 4) / 2**0.5))
 
     value, error = smooth(auc.value), auc.variance**0.5
     stretch = (value - 0.5) / (auc.value - 0.5) if abs(auc.value - 0.5) > 1e-3 else 1.0

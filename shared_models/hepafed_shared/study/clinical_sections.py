@@ -1,4 +1,4 @@
-"""The study file's clinical sections: [eligibility], [scores] and [comparison]."""
+"""The study file's clinical sections: [eligibility], [scores], [comparators] and [comparison]."""
 
 from typing import Literal, Self
 
@@ -60,6 +60,13 @@ class Scores(Frozen):
     encephalopathy: Graded | None = None
     active_bleeding: Sign | None = None
     dialysis: Sign | None = None
+
+
+class Comparator(Frozen):
+    """A score or a risk that the sites already hold. A category's levels are taken in order."""
+
+    variable: Name
+    higher: Literal["worse", "better"]
 
 
 class Treatment(Frozen):

@@ -8,7 +8,7 @@ from typing import Annotated
 from pydantic import Discriminator, Field, StrictInt, Tag
 
 from hepafed_shared.arrays import Frozen
-from hepafed_shared.study.clinical_sections import Comparison, Criterion, Scores
+from hepafed_shared.study.clinical_sections import Comparator, Comparison, Criterion, Scores
 from hepafed_shared.study.columns import ColumnOutcome, Name, Variable
 from hepafed_shared.study.data import Data
 from hepafed_shared.study.records import RecordOutcome, Records
@@ -65,6 +65,7 @@ class Declarations(Frozen):
     eligibility: dict[Name, Criterion] = Field(default_factory=dict)
     relations: dict[Name, Relation] = Field({}, exclude_if=lambda relations: not relations)
     scores: Scores = Scores()
+    comparators: dict[Name, Comparator] = Field({}, max_length=20, exclude_if=lambda own: not own)
     comparison: Comparison | None = None
     privacy: Privacy = Privacy()
     analyses: tuple[Name, ...] = Field((), exclude_if=lambda names: not names)

@@ -42,6 +42,7 @@ class Study(Declarations):
             self.records.check(self.data.patient_id, self.variables)
         check_relations(self.relations, self.columns, self.outcomes, self.records or Records())
         checks.check_scores(self)
+        checks.check_comparators(self)
         checks.check_eligibility(self)
         checks.check_comparison(self)
         return self

@@ -8,7 +8,6 @@ from pathlib import Path
 
 import numpy as np
 from pydantic import TypeAdapter
-from sklearn.metrics import roc_auc_score
 
 from hepafed_server.report.drawing import Canvas
 from hepafed_server.report.findings import Figure, Finding, Table
@@ -106,10 +105,7 @@ def _measure(consortium: Consortium, cohort: Cohort) -> Measured:
     completed = rehearse(consortium)
     logits = completed.bundle.model.logits(rows, kind, cohort)
     aucs = [
-        roc_auc_score(
-            labels[name].dropna(), logits[labels[name].notna(), study.predicted.index(name)]
-        )
-        for name in targets
+        rows.ranking(cohort, name, logits[:, study.predicted.index(name)]).auc for name in targets
     ]
     intervals = [completed.results["metrics"][kind][cohort][name]["auc_ci"] for name in targets]
     margin = float(np.diff(intervals).mean() / 2) if all(intervals) else None

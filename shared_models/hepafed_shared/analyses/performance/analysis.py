@@ -4,14 +4,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from hepafed_shared.analyses.analysis import Analysis, Context
-from hepafed_shared.analyses.performance import exact, noised, sites
+from hepafed_shared.analyses.performance import exact, measuring, noised, sites
 from hepafed_shared.analyses.performance.assessment import Assessment
-from hepafed_shared.analyses.performance.sites import Spread
+from hepafed_shared.analyses.performance.sites import Folds, Spread
 from hepafed_shared.analyses.performance.views import View
 from hepafed_shared.protocol.plan import Plan
-from hepafed_shared.protocol.program import Program, both, known, together
+from hepafed_shared.protocol.program import Program, both, together
 from hepafed_shared.protocol.release import Release
-from hepafed_shared.protocol.rows import Cohort
+from hepafed_shared.protocol.rows import Cohort, sites_of
 from hepafed_shared.study.proposal import Roles
 from hepafed_shared.study.schema import Study
 
@@ -20,11 +20,13 @@ from hepafed_shared.study.schema import Study
 class Validation:
     assessments: list[Assessment]
     by_site: dict[View, Spread]
-    by_fold: dict[View, Spread]
+    by_fold: dict[View, Folds]
 
 
 def _cohorts(study: Study, roles: Roles) -> list[Cohort]:
-    internal: list[Cohort] = ["internal"] if study.validation.internal_share else []
+    internal: list[Cohort] = (
+        ["internal"] if study.validation.internal_share and roles.training else []
+    )
     return [*internal, "external"] if roles.held_out else internal
 
 
@@ -33,27 +35,23 @@ def releases(study: Study, roles: Roles) -> Iterator[Release]:
         if study.private:
             yield from noised.releases(study, roles, cohort)
         else:
-            yield from exact.releases(study, roles, cohort)
-            yield sites.release(roles, cohort)
-    yield from sites.fold_releases(roles)
+            whom, groups = f"the {cohort} cohort's patients", (sites_of(roles, cohort),)
+            yield from measuring.releases(study, cohort, whom, groups, cohort)
+    if not study.private:
+        yield from sites.releases(study, roles, _cohorts(study, roles))
 
 
 def run(plan: Plan, context: Context) -> Program[Validation]:
-    study, cohorts = plan.study, _cohorts(plan.study, plan.roles)
-    assess = noised.assess if study.private else exact.assess
-    (by_cohort, per_site), per_fold = yield from both(
+    cohorts, private = _cohorts(plan.study, plan.roles), plan.study.private
+    assess = noised.assess if private else exact.assess
+    by_cohort, (by_site, by_fold) = yield from both(
+        together({cohort: assess(plan, context, cohort) for cohort in cohorts}),
         both(
-            together({cohort: assess(plan, context, cohort) for cohort in cohorts}),
-            known({}) if study.private else sites.by_site(plan, context, cohorts),
+            sites.by_site(plan, context, [] if private else cohorts),
+            sites.cross_validate(plan, context),
         ),
-        sites.cross_validate(plan, context),
     )
-    found = [
-        sites.with_own_auc(plan.roles, each, per_site)
-        for assessments in by_cohort.values()
-        for each in assessments
-    ]
-    return Validation(found, {view: Spread.of(own) for view, own in per_site.items()}, per_fold)
+    return Validation([each for own in by_cohort.values() for each in own], by_site, by_fold)
 
 
 ANALYSIS = Analysis(releases, run, needs_predictions=lambda study: True)

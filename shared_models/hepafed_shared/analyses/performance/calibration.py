@@ -1,127 +1,208 @@
-"""The calibration slope and intercept, and the Brier score.
+"""Observed against predicted risk: in all, at the threshold, and along the range of the score.
 
 The slope is that of a logistic regression of the outcome on the predicted log odds. The intercept
-is fitted with the slope held at 1, so it is negative where the risks are too high overall. Both
-start from the fit to the bins, and Newton's method finishes them on the patients' own scores.
+is fitted with the slope held at 1, so it is negative where the risks are too high overall. The
+curve is the same regression on a spline. Each starts from its fit to the draft, and Newton's
+method finishes it on the patients' own scores.
 """
 
-import math
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Literal
 
 import numpy as np
-from scipy.special import expit, logit
+from scipy.special import expit
 
-from hepafed_shared.analyses.performance.histograms import Bins
-from hepafed_shared.analyses.performance.views import Evaluation, Scored, View
-from hepafed_shared.arrays import Array, Floats
-from hepafed_shared.models.risk_model import RiskModel
-from hepafed_shared.protocol.plan import Plan
+from hepafed_shared.analyses.performance.asking import Asking
+from hepafed_shared.analyses.performance.histograms import Histograms
+from hepafed_shared.analyses.performance.views import (
+    THRESHOLD,
+    Evaluated,
+    Evaluation,
+    View,
+    grid_scores,
+    views_of,
+)
+from hepafed_shared.arrays import Array, Floats, Frozen
 from hepafed_shared.protocol.program import Program
-from hepafed_shared.protocol.release import Release
-from hepafed_shared.protocol.rows import Cohort
-from hepafed_shared.stats.estimate import Absent, Estimate
-from hepafed_shared.stats.glm import likelihood
-from hepafed_shared.stats.newton import Likelihood, Newton
-from hepafed_shared.study.proposal import Sites
+from hepafed_shared.stats import curves
+from hepafed_shared.stats.estimate import Estimate
+from hepafed_shared.stats.glm import likelihood, terms
+from hepafed_shared.stats.newton import Fit, Likelihood, Newton
 from hepafed_shared.study.schema import Study
 
-_STEPS = 7
+MOST_STEPS = 5
 _WIDEST = 16.0
 """Log odds count up to this far from zero: a risk of one in nine million."""
-_UNFIT = Absent.because("the risks separate the outcomes, or hardly vary")
+
+Shape = Literal["intercept", "line", "spline"]
 
 
-class CalibrationTotals(Evaluation):
-    """For each view: the `_likelihoods` of its patients, then their errors' Σe² and Σe⁴."""
+class Centres(Frozen):
+    view: int
+    risk: float
+    rates: tuple[float, float] | None
+    """The share at high risk, of those with the outcome and of those without. None where a cell of
+    the confusion matrix is small."""
 
-    lines: Array
-    """For each view: the free line's intercept and slope, and the intercept at a slope of 1."""
+    @property
+    def contrasts(self) -> Floats:
+        """What a patient in each cell of the confusion matrix adds to each total: 1, the outcome
+        less the risk, and in each class whether at high risk, less that class's rate."""
+        hit, alarm = self.rates or (0, 0)
+        sides = np.array([[-hit, 1 - hit, 0, 0], [0, 0, -alarm, 1 - alarm]]) * bool(self.rates)
+        return np.vstack([np.ones(4), np.array([1, 1, 0, 0]) - self.risk, sides])
+
+
+class RiskTotals(Evaluation):
+    """For each view: its `contrasts`, with the patients' weights and with their squares. Then the
+    predicted risks and their squares, and Σwe², Σw²e² and Σw²e⁴ of the errors e."""
+
+    centres: tuple[Centres, ...]
 
     def size(self, study: Study) -> int:
-        if self.lines.shape != (len(self.views(study)), 3):
-            raise ValueError("the lines do not fit the study")
-        return len(self.lines) * 12
+        return 13 * len(self.centres)
 
-    def sensitivity(self, study: Study) -> float:
-        return math.inf
-
-    def of(self, study: Study, samples: dict[View, Scored], alone: bool) -> Floats:
-        totals: list[Floats] = []
-        for line, own in zip(self.lines, samples.values(), strict=True):
-            scores, events = own.scores.clip(-_WIDEST, _WIDEST), 1.0 * own.events
-            errors = (events - expit(scores)) ** 2
-            totals += [each.flat() for each in _likelihoods(line, scores, events)]
-            totals.append(np.array([errors.sum(), errors @ errors]))
-        return np.concatenate(totals)
+    def of(self, site: Evaluated) -> Sequence[Floats]:
+        found, known = [], views_of(site.study)
+        for centres in self.centres:
+            own = site.scored(known[centres.view])
+            each = centres.contrasts[:, 2 * (own.labels != 1) + (own.places >= THRESHOLD)]
+            risks, weights = expit(own.scores), own.weights
+            errors = weights * ((own.labels == 1) - risks) ** 2
+            sums = [risks.sum(), risks @ risks, errors.sum(), weights @ errors, errors @ errors]
+            found.append(np.r_[each @ weights, each @ weights**2, sums])
+        return found
 
 
-def _likelihoods(
-    line: Floats, scores: Floats, observed: Floats, weights: Floats | float = 1.0
-) -> tuple[Likelihood, Likelihood]:
-    design = np.column_stack([np.ones(len(scores)), scores])
-    return (
-        likelihood("logistic", design, observed, line[:2], weights),
-        likelihood("logistic", design[:, :1], observed, line[2:], weights, scores),
-    )
+class Regression(Frozen):
+    view: int
+    knots: Array
+    coefficients: Array
+    """A lone one is the intercept, with the slope held at 1."""
+
+    def design(self, scores: Floats) -> tuple[Floats, Floats]:
+        """With the offset."""
+        scores, width = scores.clip(-_WIDEST, _WIDEST), len(self.coefficients)
+        return curves.spline(scores, self.knots)[:, :width], scores * (width == 1)
+
+    @property
+    def words(self) -> int:
+        return 1 + len(self.coefficients) + 2 * len(self.coefficients) ** 2
+
+
+class CalibrationSteps(Evaluation):
+    """For each regression: its likelihood, and the products of its patients' gradients."""
+
+    regressions: tuple[Regression, ...]
+
+    def size(self, study: Study) -> int:
+        return sum(own.words for own in self.regressions)
+
+    def of(self, site: Evaluated) -> Sequence[Floats]:
+        known = views_of(site.study)
+        scored = {view: site.scored(known[view]) for view in {own.view for own in self.regressions}}
+        found = []
+        for fit in self.regressions:
+            own = scored[fit.view]
+            (design, offset), events = fit.design(own.scores), 1.0 * (own.labels == 1)
+            summed = likelihood("logistic", design, events, fit.coefficients, own.weights, offset)
+            residuals = terms("logistic", design @ fit.coefficients + offset, events)[1]
+            gradients = design.T * own.weights * residuals
+            found += [summed.flat(), gradients @ gradients.T]
+        return found
 
 
 @dataclass(frozen=True)
-class Calibration:
-    slope: Estimate | Absent
-    intercept: Estimate | Absent
-    brier: Estimate | Absent
+class Totals:
+    """A model's totals. They are confidential."""
+
+    cells: Floats
+    """The confusion matrix of weights. Without `Centres.rates`, only its rows' sums are known."""
+    excess: Floats
+    """Each cell's variance beyond that of a count."""
+    expected: Estimate
+    brier: Estimate
 
 
-def _started(bins: Bins) -> tuple[Newton, Newton]:
-    held = bins.counts.sum(1) > 0
-    events, patients = bins.counts[held, 0], bins.counts[held].sum(1)
-    scores, rate = logit(bins.expected[held] / patients), events.sum() / patients.sum()
+def risk_totals(
+    asking: Asking, counted: Mapping[View, Histograms], classified: Mapping[View, bool]
+) -> Program[dict[View, Totals]]:
+    """For the views of `classified`, which says whether the confusion matrix may be asked for."""
+    centres = {}
+    for view, allowed in classified.items():
+        risks = expit(grid_scores(asking.threshold(view)))
+        classes = counted[view].fine * np.array([risks, 1 - risks])
+        hit, alarm = map(float, classes[:, THRESHOLD:].sum(1) / classes.sum(1))
+        risk, rates = float(classes[0].sum() / classes.sum()), (hit, alarm) if allowed else None
+        centres[view] = Centres(view=asking.numbers[view], risk=risk, rates=rates)
+    total = yield from asking.ask("risks", RiskTotals, centres=tuple(centres.values()))
+    found = {}
+    for (view, own), words in zip(centres.items(), total.reshape(-1, 13), strict=True):
+        cells, squares = words[:8].reshape(2, 4) @ np.linalg.pinv(own.contrasts).T
+        (risks, risk_squares, errors, mixed, error_squares), n = words[8:], cells.sum()
+        patients, brier = counted[view].fine.sum(), errors / n
+        spread = max(risk_squares / patients - (risks / patients) ** 2, 0) / (patients - 1)
+        variance = max(error_squares - 2 * brier * mixed + brier**2 * squares.sum(), 0) / (
+            n * (n - 1)
+        )
+        found[view] = Totals(
+            cells.round(4).reshape(2, 2),
+            np.maximum(squares - cells, 0).round(4).reshape(2, 2),
+            Estimate.normal(float(risks / patients), spread, (0, 1)),
+            Estimate.normal(float(brier), variance, (0, 1)),
+        )
+    return found
+
+
+@dataclass(frozen=True)
+class Regressed:
+    knots: Floats
+    fit: Fit
+    robust: Floats
+    """The sandwich covariance, which weights call for."""
+
+    def for_weights(self, weighted: bool) -> Fit:
+        return replace(self.fit, covariance=self.robust) if weighted else self.fit
+
+
+def regress(
+    asking: Asking, counted: Mapping[View, Histograms], wanted: Sequence[tuple[View, Shape]]
+) -> Program[dict[tuple[View, Shape], Regressed]]:
+    running = {key: _started(asking, *key, counted[key[0]]) for key in wanted}
+    found = {}
+    while running:
+        asked = tuple(
+            own.model_copy(update={"coefficients": n.point}) for own, n in running.values()
+        )
+        total = yield from asking.ask("calibration", CalibrationSteps, regressions=asked)
+        parts = np.split(total, np.cumsum([own.words for own in asked])[:-1])
+        for (key, (own, newton)), words in zip(list(running.items()), parts, strict=True):
+            width = len(own.coefficients)
+            newton.update(Likelihood.of(words[: -(width**2)]))
+            if fit := newton.fit:
+                meat = words[-(width**2) :].reshape(width, width)
+                found[key] = Regressed(own.knots, fit, fit.covariance @ meat @ fit.covariance)
+                del running[key]
+    return found
+
+
+def _started(
+    asking: Asking, view: View, shape: Shape, own: Histograms
+) -> tuple[Regression, Newton]:
+    classes, scores = own.draft.table[:, 0].astype(float), grid_scores(asking.threshold(view))
+    knots, penalty, tolerance = curves.STRAIGHT, None, 1e-3
+    if shape == "spline":
+        knots = curves.spline_knots(scores, own.fine, classes.sum(1).min())
+        penalty, tolerance = curves.spline_penalty(knots), 0.05
+    start = np.zeros(1 if shape == "intercept" else max(len(knots), 2))
+    regression = Regression(view=asking.numbers[view], knots=knots, coefficients=start)
+    held = classes.sum(0) > 1e-6
+    (design, offset), patients = regression.design(scores[held]), classes.sum(0)[held]
     # Drawn a little towards the base rate, so that the start is finite under separation.
-    data = scores, (events + rate / len(events) / 4) / (patients + 1 / len(events) / 4), patients
-    free = Newton(np.zeros(2)).run(lambda b: _likelihoods(np.r_[b, 0], *data)[0])
-    level = Newton(np.zeros(1)).run(lambda b: _likelihoods(np.r_[0, 0, b], *data)[1])
-    return Newton(free.coefficients, None, 1e-3, _STEPS), Newton(
-        level.coefficients, None, 1e-3, _STEPS
+    rate, pull = classes[0].sum() / classes.sum(), 0.25 / classes.sum()
+    observed = (1 - pull) * classes[0, held] / patients + pull * rate
+    drafted = Newton(start, penalty, 1e-4).run(
+        lambda point: likelihood("logistic", design, observed, point, patients, offset)
     )
-
-
-def _result(fits: tuple[Newton, Newton], errors: Floats, patients: float) -> Calibration:
-    slope, intercept = (
-        replace(own, p=None) if isinstance(own := n.fit and n.fit.estimate(i), Estimate) else _UNFIT
-        for n, i in zip(fits, (1, 0), strict=True)
-    )
-    mean, square = errors / patients
-    variance = max(square - mean**2, 0) / (patients - 1)
-    return Calibration(slope, intercept, Estimate.normal(float(mean), variance, (0, 1)))
-
-
-def release(name: str, whom: str, groups: tuple[Sites, ...], cohort: Cohort) -> Release:
-    purpose = f"totals of predicted and observed risk among {whom}"
-    fixed = {"cohort": cohort, "detailed": False}
-    return Release(f"{name} calibration", purpose, CalibrationTotals, groups, _STEPS, fixed)
-
-
-def calibrations(
-    plan: Plan,
-    name: str,
-    sites: Sites,
-    model: RiskModel,
-    cohort: Cohort,
-    bins: dict[View, Bins | Absent],
-) -> Program[dict[View, Calibration]]:
-    """`bins` has each model's view of the whole cohort, in order."""
-    fits, errors = {view: _started(own) for view, own in bins.items() if isinstance(own, Bins)}, {}
-    while any(newton.fit is None for own in fits.values() for newton in own):
-        lines = [np.r_[*(n.point for n in fits[v])] if v in fits else np.zeros(3) for v in bins]
-        query = CalibrationTotals(model=model, cohort=cohort, lines=np.array(lines))
-        total = yield from plan.ask(f"{name} calibration", query, sites)
-        for view, totals in zip(bins, total.values.reshape(len(bins), -1), strict=True):
-            *likelihoods, errors[view] = np.split(totals, [7, 10])
-            for newton, own in zip(fits.get(view, ()), likelihoods, strict=False):
-                newton.update(Likelihood.of(own))
-    return {
-        view: Calibration(own, own, own)
-        if isinstance(own, Absent)
-        else _result(fits[view], errors[view], own.counts.sum())
-        for view, own in bins.items()
-    }
+    return regression, Newton(drafted.coefficients, penalty, tolerance, MOST_STEPS)

@@ -1,159 +1,162 @@
-"""A cohort's assessment without differential privacy, and the cell rule's say in it."""
+"""A cohort's assessment without differential privacy: what may be shown of what was measured."""
 
-from collections.abc import Iterator
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 
 from hepafed_shared.analyses import horizons
 from hepafed_shared.analyses.analysis import Context
-from hepafed_shared.analyses.performance import calibration as calibration
-from hepafed_shared.analyses.performance import ranking
+from hepafed_shared.analyses.performance.asking import Asking
 from hepafed_shared.analyses.performance.assessment import (
+    UNFIT,
+    Against,
     Assessment,
+    Calibration,
     Comparator,
+    Curve,
+    Curves,
     Discrimination,
     Performance,
+    coefficient,
+    shown,
 )
-from hepafed_shared.analyses.performance.calibration import Calibration, calibrations
 from hepafed_shared.analyses.performance.classification import Classification
-from hepafed_shared.analyses.performance.curves import Curves, coarse_roc, curves, partition
-from hepafed_shared.analyses.performance.histograms import Bins, ScoreHistogram
-from hepafed_shared.analyses.performance.ranking import Ranking, rank
+from hepafed_shared.analyses.performance.measuring import FEWEST_FOR_A_CURVE, Measured, measure
 from hepafed_shared.analyses.performance.subgroups import age_cut, subgroups
-from hepafed_shared.analyses.performance.views import THRESHOLD, View
-from hepafed_shared.disclosure.gate import Gate
-from hepafed_shared.models.risk_model import RiskModel
+from hepafed_shared.analyses.performance.views import View
 from hepafed_shared.protocol.plan import Plan
 from hepafed_shared.protocol.program import Program
-from hepafed_shared.protocol.release import Release
 from hepafed_shared.protocol.rows import Cohort, sites_of
 from hepafed_shared.stats.estimate import Absent, Estimate
 from hepafed_shared.stats.roc import Auc
-from hepafed_shared.study.clinical.catalogue import scores_of
-from hepafed_shared.study.proposal import Roles
-from hepafed_shared.study.schema import Study
+from hepafed_shared.study.clinical.catalogue import comparators_of
 
-
-def releases(study: Study, roles: Roles, cohort: Cohort) -> Iterator[Release]:
-    groups, whom = (sites_of(roles, cohort),), f"the {cohort} cohort's patients"
-    split = " (also by sex and age)" if subgroups(study) else ""
-    yield from ranking.releases(cohort, whom + split, groups, cohort=cohort)
-    yield calibration.release(cohort, whom, groups, cohort)
+_TOLERANCE = 0.005
+"""How far a figure may be from its exact value, where that value would give back a small count."""
 
 
 def assess(plan: Plan, context: Context, cohort: Cohort) -> Program[list[Assessment]]:
-    study, model, sites = plan.study, context.trained.model, sites_of(plan.roles, cohort)
-    cut = age_cut(study, model.encoding.preprocessing)
-    first = ScoreHistogram(model=model, cohort=cohort, detailed=True, age_cut=cut)
-    ranked = yield from rank(plan, cohort, sites, first)
-    bins = whole_bins(study, model, ranked)
-    calibrated = yield from calibrations(plan, cohort, sites, model, cohort, bins)
-    return [
-        _Publisher(plan, context, cohort, outcome, ranked).assessment(bins, calibrated, cut)
-        for outcome in study.predicted
-    ]
+    asking = Asking(plan, cohort, context.trained.model, cohort, sites_of(plan.roles, cohort))
+    measured = yield from measure(asking, detailed=True)
+    size = context.sizes.shown(cohort) or 0
+    return [_Publisher(measured, outcome, size).assessment() for outcome in plan.study.predicted]
 
 
-def whole_bins(study: Study, model: RiskModel, ranked: Ranking) -> dict[View, Bins | Absent]:
-    return {
-        view: auc
-        if isinstance(auc := ranked.aucs[view], Absent)
-        else Bins.of(own.counts, own.starts, own.fine, _threshold(study, model, view))
-        for view, own in ranked.counted.items()
-        if view.whole
-    }
-
-
-def shown(auc: Auc | Absent) -> Estimate | Absent:
-    return auc.estimate if isinstance(auc, Auc) else auc
-
-
-def _threshold(study: Study, model: RiskModel, view: View) -> float:
-    return model.fitted[view.scorer].heads[study.predicted.index(view.outcome)].threshold
+def calibration_of(measured: Measured, view: View) -> Calibration:
+    if view not in measured.totals:
+        return Calibration.absent(why if isinstance(why := measured.aucs[view], Absent) else UNFIT)
+    totals, weighted = measured.totals[view], view.outcome in measured.asking.censoring
+    line, level = (
+        measured.fits[view, shape].for_weights(weighted) for shape in ("line", "intercept")
+    )
+    slope, intercept = coefficient(line), coefficient(level)
+    return Calibration(measured.observed(view), totals.expected, slope, intercept, totals.brier)
 
 
 class _Publisher:
     """Decides what may be shown of one outcome in one cohort."""
 
-    def __init__(
-        self, plan: Plan, context: Context, cohort: Cohort, outcome: str, ranked: Ranking
-    ) -> None:
-        self.study, self.model, self.ranked = plan.study, context.trained.model, ranked
-        self.cohort, self.outcome, self.sites = cohort, outcome, len(sites_of(plan.roles, cohort))
-        self.gate = Gate.of(plan.study)
-        self.whole = ranked.counted[View(plan.study.model.kind, outcome)]
-        unknown = (context.sizes.shown(cohort) or 0) - self.whole.totals.sum()
-        self.hidden = unknown if self.gate.small(unknown) else 0
-        """Patients without a label, where they are too few to be told. What is published counts
-        them among the low-risk patients without the outcome, so that it adds up to the cohort."""
+    def __init__(self, measured: Measured, outcome: str, cohort_size: int) -> None:
+        self.measured, self.outcome, self.sized = measured, outcome, measured.sized[outcome]
+        self.asking, self.study, self.gate = (own := measured.asking), own.study, own.gate
+        self.patients, self.events, others = self.sized.counts[None]
+        unknown = cohort_size - self.patients
+        self.unknown = unknown if self.gate.small(unknown) else 0
+        """Patients whose outcome is unknown, where they are too few to be told."""
         self.closed = bool(
-            (self.whole.withheld and not self.whole.totals.all())
-            or self.gate.small(*self.whole.totals)
-            or (self.hidden and not self.whole.totals[1])
+            (self.sized.left_out[None] and not (self.events and others))
+            or self.gate.small(self.events, others)
+            or (self.unknown and not others)
             or self._near_another_horizon()
         )
         """No count may be shown, nor anything that gives one back."""
 
-    def assessment(
-        self, bins: dict[View, Bins | Absent], calibrated: dict[View, Calibration], cut: float
-    ) -> Assessment:
-        events, others = map(round, self.whole.totals)
-        patients = self.gate.withheld if self.closed or self.hidden else events + others
-        models = {}
-        for view in (View(kind, self.outcome) for kind in self.study.kinds):
-            auc = shown(self.ranked.aucs[view])
-            classification, drawn = self._classified(view, bins[view])
-            models[view.scorer] = Performance(
-                Discrimination(patients, self.gate.withheld if self.closed else events, auc),
-                _threshold(self.study, self.model, view),
-                classification,
-                calibrated[view],
-                drawn,
-                self._subgroups(view, cut),
-            )
-        answered = self.sites - self.whole.withheld
-        partial, padded = 0 < answered < self.sites, bool(self.hidden) and not self.closed
+    def assessment(self) -> Assessment:
+        sites, found = len(self.asking.sites), self.asking.censoring.get(self.outcome)
+        answered = sites - self.sized.left_out[None]
         return Assessment(
-            self.cohort, self.outcome, models, self._comparators(), answered, partial, padded
+            self.asking.cohort,
+            self.outcome,
+            {kind: self._performance(View(kind, self.outcome)) for kind in self.study.kinds},
+            self._comparators(),
+            answered,
+            partial=0 < answered < sites,
+            censored=bool(self.patients > self.sized.counts[None][1:].sum()),
+            censored_by=(*found.factors, *[None] * found.by_site) if found else (),
+        )
+
+    def _performance(self, view: View) -> Performance:
+        aucs, withheld = self.measured.aucs, self.gate.withheld
+        over_time = aucs.get(replace(view, over_time=True))
+        discrimination = Discrimination(
+            withheld if self.closed or self.unknown else round(self.patients),
+            withheld if self.closed else round(self.events),
+            shown(aucs[view]),
+            shown(over_time) if over_time else None,
+        )
+        calibration = calibration_of(self.measured, view)
+        if view in self.measured.totals:
+            observed = self._blind_to_the_unknown(lambda more: self.measured.observed(view, more))
+            calibration = replace(calibration, observed=withheld if self.closed else observed)
+        return Performance(
+            discrimination,
+            self.asking.threshold(view),
+            self._classification(view),
+            calibration,
+            self._curves(view, calibration.observed),
+            self._subgroups(view),
         )
 
     def _near_another_horizon(self) -> bool:
         for name in horizons.ahead_of(self.study, self.outcome):
-            gaps = self.whole.totals - self.ranked.counted[View(self.study.model.kind, name)].totals
-            if horizons.too_close(self.gate, np.r_[gaps, gaps.sum()]):
+            gaps = self.sized.counts[None] - self.measured.sized[name].counts[None]
+            if horizons.too_close(self.gate, np.r_[gaps, gaps[1:].sum()]):
                 return True
         return False
 
-    def _classified(
-        self, view: View, bins: Bins | Absent
-    ) -> tuple[Classification, Curves | Absent]:
-        if isinstance(bins, Absent) or self.closed:
-            why = bins if isinstance(bins, Absent) else self.gate.withheld
-            return Classification.absent(why), why
-        counted, counts = self.ranked.counted[view], bins.counts.copy()
-        split = int(np.searchsorted(counted.starts, THRESHOLD))
-        low, high = counts[:split].sum(0), counts[split:].sum(0)
-        told = THRESHOLD in counted.starts and not counted.crossed
-        allowed = told and not self.gate.small(*low, *high) and (low[1] or not self.hidden)
-        groups, steps = partition(bins, split if allowed else None, self.gate)
-        lowest = np.flatnonzero(counts[:, 1])[0]
-        growth = np.ones(len(counts))
-        growth[lowest] += self.hidden / counts[lowest].sum()
-        counts[lowest, 1] += self.hidden
-        bins = replace(bins, counts=counts, expected=bins.expected * growth)
-        drawn: Curves | Absent = curves(bins, groups, steps)
-        if np.count_nonzero(bins.joined(steps).counts, axis=0).min() < 2:
-            drawn = Absent("withheld: the cell rule leaves too few steps for a curve")
-        if not allowed:
-            why = self._why_unclassified(low[0], high[0]) if told else self.gate.withheld
-            return Classification.absent(why), drawn
-        found = Classification.of(bins, split)
-        if self.hidden:
-            found = replace(
-                found, confusion=found.confusion._replace(true_negatives=self.gate.withheld)
-            )
-        return found, drawn
+    def _blind_to_the_unknown(
+        self, figure: Callable[[float], Estimate | Absent]
+    ) -> Estimate | Absent:
+        """A figure that depends on the number without the outcome, and would give back how few
+        are unknown. It is worked out for the middle of the small counts, and shown only if every
+        one of them gives about the same. `figure` takes the patients to add to that number."""
+        if not self.unknown:
+            return figure(0)
+        least = self.gate.min_cell
+        middle, *ends = (figure(self.unknown - guess) for guess in (least / 2, 1, least - 1))
+        for end in ends:
+            if (
+                isinstance(end, Absent)
+                or isinstance(middle, Absent)
+                or abs(end.value - middle.value) > _TOLERANCE
+            ):
+                return self.gate.withheld
+        return middle
+
+    def _classification(self, view: View) -> Classification:
+        counts = self.sized.confusion[view.scorer]
+        if isinstance(why := self.measured.aucs[view], Absent):
+            return Classification.absent(why)
+        if self.closed or counts is None or (self.unknown and not counts[1, 0]):
+            return Classification.absent(self.gate.withheld)
+        if self.gate.small(*counts.ravel()):
+            return Classification.absent(self._why_unclassified(*counts[0]))
+        totals = self.measured.totals[view]
+
+        def classified(more: float) -> Classification:
+            cells = totals.cells * (counts > 0) + np.array([[0, 0], [more, 0]])
+            return Classification.of(cells, totals.excess * (counts > 0))
+
+        found = classified(0)
+        if not self.unknown:
+            return found
+        return replace(
+            found,
+            confusion=found.confusion._replace(true_negatives=self.gate.withheld),
+            specificity=self._blind_to_the_unknown(lambda more: classified(more).specificity),
+            npv=self._blind_to_the_unknown(lambda more: classified(more).npv),
+        )
 
     def _why_unclassified(self, missed: float, caught: float) -> Absent:
         """Says that few events were missed, where that leaves every small count possible."""
@@ -162,25 +165,48 @@ class _Publisher:
             return Absent(f"withheld: fewer than {least} of the events were missed")
         return self.gate.withheld
 
-    def _subgroups(self, view: View, cut: float) -> dict[str, Estimate | Absent]:
-        return {
-            group.in_words(self.study, cut): shown(self.ranked.aucs[replace(view, subgroup=group)])
-            for group in subgroups(self.study)
-        }
+    def _curves(self, view: View, observed: Estimate | Absent) -> Curves | Absent:
+        if isinstance(auc := self.measured.aucs[view], Absent):
+            return auc
+        if isinstance(observed, Absent):
+            return observed
+        if (view, "spline") not in self.measured.fits:
+            few = max(FEWEST_FOR_A_CURVE, self.gate.min_cell)
+            return Absent.because(
+                f"a curve needs {few} patients with the outcome and {few} without"
+            )
+        risks = self.measured.risk_curve(view)
+        return Curves.of(risks, auc, observed, self.gate) if risks else UNFIT
+
+    def _subgroups(self, view: View) -> dict[str, Estimate | Absent]:
+        found, cut = {}, age_cut(self.study, self.asking.model.encoding.preprocessing)
+        for group in subgroups(self.study):
+            auc = self.measured.aucs.get(own := replace(view, among=group))
+            if auc is None and self.sized.same(group):
+                auc = self.measured.aucs[self.sized.stand_in(own)]
+            found[group.in_words(self.study, cut)] = shown(auc or self.gate.withheld)
+        return found
 
     def _comparators(self) -> dict[str, Comparator]:
-        gains: dict[View, dict[str, Estimate | Absent]] = {}
-        for (model, other), difference in self.ranked.differences.items():
-            if model.outcome == self.outcome:
-                gains.setdefault(other, {})[model.scorer] = difference
-        found = {}
-        for view, own in gains.items():
-            counted, auc = self.ranked.counted[view], shown(self.ranked.aucs[view])
-            found[view.scorer] = Comparator(auc, own)
-            if view.scorer in scores_of(self.study) and isinstance(auc, Estimate):
-                totals = self.whole.totals + np.array([0, self.hidden])
-                roc = None if self.closed else coarse_roc(counted.counts, totals, self.gate)
-                lacking = self.whole.totals.sum() - counted.totals.sum()
-                coverage = 1 - self.gate.coarse_share(lacking, totals.sum())
-                found[view.scorer] = Comparator(auc, own, roc, round(float(coverage), 2))
+        aucs, own, found = self.measured.aucs, View(self.study.model.kind, self.outcome), {}
+        for other in (replace(own, scorer=kind) for kind in self.study.kinds[1:]):
+            against = Against(shown(aucs[own]), self.measured.gain(own, other))
+            found[other.scorer] = Comparator(shown(aucs[other]), {own.scorer: against})
+        for name in comparators_of(self.study):
+            other, models = View(name, self.outcome, name), {}
+            for kind in self.study.kinds:
+                view = View(kind, self.outcome, name)
+                view = view if view in aucs else self.sized.stand_in(view)
+                models[kind] = Against(shown(aucs[view]), self.measured.gain(view, other))
+            found[name] = Comparator(shown(auc := aucs[other]), models)
+            if isinstance(auc, Auc):
+                risks = None if self.closed else self.measured.risk_curve(other)
+                roc = risks and Curve.roc(risks, auc)
+                lacking = self.patients - self.sized.counts[name][0]
+                found[name] = replace(
+                    found[name],
+                    roc=roc if isinstance(roc, Curve) else None,
+                    coverage=round(1 - self.gate.coarse_share(lacking, self.patients), 2),
+                    same_patients=self.sized.same(name),
+                )
         return found

@@ -1,110 +1,209 @@
 """Patients by score, and only then by score and outcome.
 
 The first histogram is fine and blind to the outcome. Bins of at least `min_cell` patients are
-chosen from it, and the second counts the outcomes in those.
+chosen from it, and the second counts the outcomes in those. Both hold whole numbers only, and give
+a draft of each view's patients, which later totals correct.
 """
 
 import math
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Self
 
 import numpy as np
-from scipy.special import expit, logit
+from scipy.ndimage import gaussian_filter
 
+from hepafed_shared.analyses.performance.asking import Asking
 from hepafed_shared.analyses.performance.views import (
     GRID,
-    STEP,
-    THRESHOLD,
+    TIMES,
+    Evaluated,
     Evaluation,
     Scored,
     View,
+    views_of,
 )
-from hepafed_shared.arrays import Array, Floats, Ints
+from hepafed_shared.arrays import Array, Floats, Frozen, Ints
 from hepafed_shared.disclosure.gate import Gate
-from hepafed_shared.stats.roc import score_histogram
+from hepafed_shared.protocol.program import Program
+from hepafed_shared.stats.roc import binned, tabulated
 from hepafed_shared.study.schema import Study
 
-MOST_BINS = 100
+_MOST_BINS = {False: 100, True: 48}
+"""At the horizon, and on each axis of a view over time."""
+_EVERY_PLACE, _NO_CUTS = np.arange(1, GRID, dtype=np.float32), np.zeros(0, np.float32)
 
 
-class ScoreHistogram(Evaluation):
-    """For each view: the patients at each place, and whether the site withheld them. With `cuts`:
-    those with and without the outcome in each bin, and whether any had to cross the threshold."""
+class Bins(Frozen):
+    """A view's table. Cuts are the first place of each bin but the first."""
 
-    cuts: Array | None = None
-    """For each view, the first place of each bin but the first, padded with `GRID`."""
+    view: int
+    times: Array
+    scores: Array
+
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        return 2, len(self.times) + 1, len(self.scores) + 1
+
+    def cells(self, own: Scored) -> tuple[Ints, Ints, Ints]:
+        times, scores = binned(own.time_places, self.times), binned(own.places, self.scores)
+        return (own.labels != 1).astype(int), times, scores
+
+    def table(self, own: Scored) -> Floats:
+        return tabulated(self.cells(own), self.shape, own.weights)
+
+    def gathered(self, own: Scored, least: int) -> Floats:
+        """The table where each cluster of at least `least` patients has moved to its mean cell."""
+        table, (statuses, *axes) = np.zeros(self.shape), self.cells(own)
+        for status, counts in enumerate(table):
+            members = (statuses == status) & (own.weights > 0)
+            if (patients := int(members.sum())) < least:
+                continue
+            (times, scores), weights = (axis[members] for axis in axes), own.weights[members]
+            slabs = math.isqrt(patients // least) if len(self.times) else 1
+            slab = _runs(np.lexsort((scores, times)), slabs)
+            cluster = _runs(np.lexsort((scores, slab)), slabs * (patients // least // slabs))
+            totals = np.bincount(cluster, weights)
+            means = (np.bincount(cluster, weights * axis) / totals for axis in (times, scores))
+            np.add.at(counts, tuple(np.rint(own).astype(int) for own in means), np.rint(totals))
+        return table
+
+
+def _runs(order: Ints, count: int) -> Ints:
+    """Each patient's run, of so many equal ones in that order."""
+    return np.argsort(order) * count // len(order)
+
+
+class ScoreHistograms(Evaluation):
+    """For each view, the patients at each place: of the score, or else of the time."""
+
+    views: tuple[int, ...]
 
     def size(self, study: Study) -> int:
-        if self.cuts is not None and self.cuts.shape != (len(self.views(study)), MOST_BINS - 1):
-            raise ValueError("the cut points do not fit the study")
-        return len(self.views(study)) * (1 + (GRID if self.cuts is None else 2 * MOST_BINS))
+        known = views_of(study)
+        return sum(TIMES if known[number].over_time else GRID for number in self.views)
 
-    def sensitivity(self, study: Study) -> float:
-        return math.sqrt(len(self.views(study)))
-
-    def of(self, study: Study, samples: dict[View, Scored], alone: bool) -> Floats:
-        gate, answer = Gate.of(study), []
-        for index, own in enumerate(samples.values()):
-            cuts = np.arange(1.0, GRID) if self.cuts is None else self.cuts[index]
-            counts, flag = score_histogram(1.0 * own.places, 1.0 * own.events, cuts).T, own.withheld
-            if self.cuts is None:
-                counts = np.asarray(gate.gathered(counts.sum(1)) if alone else counts.sum(1))
-            else:
-                flag = alone and _gather(counts, int((cuts <= THRESHOLD).sum()), gate)
-            answer += [*counts.ravel(), flag]
-        return np.array(answer, float)
+    def of(self, site: Evaluated) -> Sequence[Floats]:
+        found, known = [], views_of(site.study)
+        for view in (known[number] for number in self.views):
+            own = site.scored(view)
+            places, size = (own.time_places, TIMES) if view.over_time else (own.places, GRID)
+            counts = tabulated([places], [size])
+            gathered = site.gate.gathered(counts) if site.alone else counts
+            found.append(np.zeros(size) if gathered is None else gathered)
+        return found
 
 
-def _gather(table: Floats, split: int, gate: Gate) -> bool:
-    """Makes each cell obey the cell rule, and says if that had to cross the threshold."""
-    crossed = False
-    for counts in table.T:
-        sides = np.split(counts, [split])
-        if gate.small(*map(np.sum, sides)):
-            sides, crossed = [counts], True
-        for side in sides:
-            side[:] = gate.gathered(side)
-    return crossed
+class OutcomeHistograms(Evaluation):
+    """For each view, the patients with and without the outcome in each bin.
+
+    Weights are rounded to whole patients, so that a lone cell tells no more than a count.
+    """
+
+    bins: tuple[Bins, ...]
+
+    def size(self, study: Study) -> int:
+        return sum(math.prod(own.shape) for own in self.bins)
+
+    def of(self, site: Evaluated) -> Sequence[Floats]:
+        found, known = [], views_of(site.study)
+        for bins in self.bins:
+            own = site.scored(known[bins.view])
+            if site.alone:
+                found.append(bins.gathered(own, site.gate.min_cell))
+                continue
+            # The scores' far digits decide which way the site's running totals are rounded.
+            start = (1e4 * own.scores.sum()) % 0.999
+            running = np.floor(start + bins.table(own).reshape(2, -1).cumsum(1))
+            found.append(np.diff(running, prepend=0))
+        return found
 
 
-def bin_starts(fine: Floats, gate: Gate) -> Ints:
-    """The first place of each bin. One bin begins at the threshold, unless a side is too small."""
-    least = max(gate.min_cell, math.ceil(fine.sum() / (MOST_BINS - 2)))
-    apart = not gate.small(fine[:THRESHOLD].sum(), fine[THRESHOLD:].sum())
-    starts = []
-    for first, end in ((0, THRESHOLD), (THRESHOLD, GRID)) if apart else ((0, GRID),):
-        held = np.flatnonzero(fine[first:end])
-        cuts = Gate(least).merge(fine[first:end])[1:]
-        # Midway between two patients, since a cut just above one would be that patient's score.
-        starts += [first, *(first + (cuts + held[np.searchsorted(held, cuts)]) // 2)]
-    return np.array(starts)
+class Draft(Frozen):
+    """About where a view's patients lie."""
+
+    bins: Bins
+    table: Array
+    untied: Array
+    """For each bin of time, whether it stands for many times."""
+    widths: Array
+    """For those with the outcome and those without: the kernel that spread the sites' clusters."""
+
+    def spread(self, clusters: Floats) -> Floats:
+        return np.array([gaussian_filter(*own) for own in zip(clusters, self.widths, strict=True)])
 
 
 @dataclass(frozen=True)
-class Bins:
-    """A model's patients by predicted risk, lowest first."""
+class Histograms:
+    """All that is counted of a view. It is confidential."""
 
-    counts: Floats
-    """A row for each bin: its patients with the outcome, and those without."""
-    floors: Floats
-    """The risk at which each bin begins."""
-    expected: Floats
-    """The sum of each bin's predicted risks."""
-
-    @classmethod
-    def of(cls, counts: Floats, starts: Ints, fine: Floats, threshold: float) -> Self:
-        edges = logit(threshold) + (np.arange(GRID) - THRESHOLD) * STEP
-        risks = np.add.reduceat(within_bins(fine, starts) * expit(edges + STEP / 2), starts)
-        return cls(counts, np.r_[0, expit(edges[starts[1:]])], risks * counts.sum(1))
-
-    def joined(self, starts: Ints) -> Self:
-        counts, expected = (np.add.reduceat(own, starts) for own in (self.counts, self.expected))
-        return type(self)(counts, self.floors[starts], expected)
+    fine: Floats
+    draft: Draft
 
 
-def within_bins(fine: Floats, starts: Ints) -> Floats:
-    """Each place's share of its bin's patients. An empty bin is shared evenly."""
-    weights = fine + 1e-12
-    return np.asarray(
-        weights / np.repeat(np.add.reduceat(weights, starts), np.diff([*starts, GRID]))
+def blind(asking: Asking, views: Sequence[View]) -> Program[dict[View, Floats]]:
+    numbers = tuple(asking.numbers[view] for view in views)
+    total = yield from asking.ask("scores", ScoreHistograms, views=numbers)
+    ends = np.cumsum([TIMES if view.over_time else GRID for view in views])
+    return dict(zip(views, np.split(total, ends[:-1]), strict=True))
+
+
+def by_outcome(asking: Asking, fine: Mapping[View, Floats]) -> Program[dict[View, Histograms]]:
+    asked = {view: _bins(asking, view, fine) for view in fine}
+    total = yield from asking.ask("ROC", OutcomeHistograms, bins=tuple(asked.values()))
+    tables = np.split(total, np.cumsum([math.prod(own.shape) for own in asked.values()])[:-1])
+    return {
+        view: Histograms(
+            fine[view], _draft(asking, view, bins, table.reshape(bins.shape), fine[view])
+        )
+        for (view, bins), table in zip(asked.items(), tables, strict=True)
+    }
+
+
+def _bins(asking: Asking, view: View, fine: Mapping[View, Floats]) -> Bins:
+    def cuts(counts: Floats) -> Floats:
+        least = max(asking.gate.min_cell, math.ceil(counts.sum() / _MOST_BINS[view.over_time]))
+        held, starts = np.flatnonzero(counts), Gate(least).merge(counts)[1:]
+        # Midway between two patients, since a cut just above one would be that patient's score.
+        return np.asarray((starts + held[np.searchsorted(held, starts)]) // 2, np.float32)
+
+    number = asking.numbers[view]
+    if view.over_time:
+        scores = fine[View(view.scorer, view.outcome)]
+        return Bins(view=number, times=cuts(fine[view]), scores=cuts(scores))
+    return Bins(
+        view=number, times=_NO_CUTS, scores=_EVERY_PLACE if asking.alone else cuts(fine[view])
     )
+
+
+def _draft(asking: Asking, view: View, bins: Bins, table: Floats, fine: Floats) -> Draft:
+    untied: Floats = np.zeros(1)
+    widths = np.zeros((2, 2))
+    if view.over_time:
+        starts = np.r_[0, bins.times].astype(int)
+        commonest = np.maximum.reduceat(fine, starts)
+        untied = 1.0 * (
+            commonest < np.maximum(2 * asking.gate.min_cell, np.add.reduceat(fine, starts) / 2)
+        )
+    if asking.alone:
+        clusters = np.maximum(table.sum((1, 2)) / asking.gate.min_cell / len(asking.sites), 1)
+        spreads = [
+            _deviation(table.sum((0, 2))),
+            _deviation(table.sum((0, 1)) if view.over_time else fine),
+        ]
+        widths = 0.9 * np.outer(clusters ** (-0.4 if view.over_time else -0.8), spreads)
+        # Where many patients tie, their clusters are already in the right places.
+        widths[:, 1] *= (
+            view.over_time or fine[fine >= 3 * asking.gate.min_cell].sum() < fine.sum() / 3
+        )
+    elif not view.over_time:
+        # The two classes are taken to be mixed within a bin.
+        starts = np.r_[0, bins.scores].astype(int)
+        sizes, within = np.diff([*starts, GRID]), fine + 1e-12
+        table = np.repeat(table / np.add.reduceat(within, starts), sizes, axis=2) * within
+        bins = Bins(view=bins.view, times=_NO_CUTS, scores=_EVERY_PLACE)
+    draft = Draft(bins=bins, table=table, untied=untied, widths=widths)
+    return draft.model_copy(update={"table": draft.spread(table).astype(np.float32)})
+
+
+def _deviation(counts: Floats) -> float:
+    return float(np.cov(np.arange(len(counts)), aweights=counts + 1e-12, ddof=0) ** 0.5)

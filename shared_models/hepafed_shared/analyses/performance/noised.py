@@ -1,142 +1,242 @@
 """A cohort's assessment under differential privacy.
 
-Each model and outcome has one release: patients with and without the outcome in a few bins, which
-are fixed beforehand so that they cost no budget. Everything here is worked out from those counts.
+Each model and outcome has one release: patients by outcome in a few bins of risk, which are fixed
+beforehand so that they cost no budget. Every figure is worked out from those counts.
 """
 
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.special import expit, logit, ndtri
+from scipy.special import expit
 
 from hepafed_shared.analyses.analysis import Context
+from hepafed_shared.analyses.performance.asking import Asking
 from hepafed_shared.analyses.performance.assessment import (
+    Against,
     Assessment,
-    Band,
+    Calibration,
     Comparator,
+    Curves,
     Discrimination,
     Performance,
+    coefficient,
+    shown,
 )
-from hepafed_shared.analyses.performance.calibration import Calibration
+from hepafed_shared.analyses.performance.censoring import censorable
 from hepafed_shared.analyses.performance.classification import Classification, Confusion
-from hepafed_shared.analyses.performance.curves import Curves, net_benefit, roc
-from hepafed_shared.analyses.performance.histograms import Bins
-from hepafed_shared.arrays import Floats
+from hepafed_shared.analyses.performance.noised_tables import (
+    DROWNED,
+    SURVEY,
+    CensoredCount,
+    RiskBins,
+    Table,
+    Totals,
+    bins_for,
+    private_cuts,
+    surveyed_cuts,
+)
+from hepafed_shared.analyses.performance.views import (
+    View,
+    grid_scores,
+)
+from hepafed_shared.arrays import Floats, Ints
 from hepafed_shared.disclosure.gate import Gate
-from hepafed_shared.models.scores import Score, ScoreCounts
 from hepafed_shared.protocol.plan import Plan
-from hepafed_shared.protocol.program import Program, together
+from hepafed_shared.protocol.program import Program, both, together
 from hepafed_shared.protocol.release import Release
 from hepafed_shared.protocol.rows import Cohort, sites_of
+from hepafed_shared.stats import curves, noised_bins
 from hepafed_shared.stats.estimate import Absent, Estimate, proportion
-from hepafed_shared.stats.roc import Auc, delong, unbinned
+from hepafed_shared.stats.newton import Fit
+from hepafed_shared.stats.roc import Auc
 from hepafed_shared.study.proposal import Roles
 from hepafed_shared.study.schema import Study
 
 LEFT_OUT = Absent("left out: the privacy budget cannot support it")
-_DROWNED = Absent.because("too few events for the privacy noise")
 _SHARES: dict[Cohort, float] = {"internal": 14, "external": 100}
-_YARDSTICK_SHARE = 0.3
-_TYPICAL_SPREAD = 1.35
-"""Of calibrated log odds at an AUC of 0.8, with events and non-events given equal weight."""
+_YARDSTICK_SHARE, _CENSORING_SHARE = 0.3, 0.03
+"""Of the cohort's share, which is that of the study's own model."""
+_COMPARATOR_SHARES = {"spread of comparators": 0.1, "ROC of comparators": 0.7}
 
 
 def releases(study: Study, roles: Roles, cohort: Cohort) -> Iterator[Release]:
+    groups = (sites_of(roles, cohort),)
+    fixed: dict[str, object] = {"cohort": cohort, "censoring": {}}
     for kind in study.kinds:
         yield Release(
             f"{cohort} ROC of {kind}",
             f"patients by predicted risk ({kind}) and outcome in the {cohort} cohort",
-            ScoreCounts,
-            (sites_of(roles, cohort),),
+            RiskBins,
+            groups,
             times=len(study.predicted),
-            fixed={"cohort": cohort},
+            fixed=fixed,
             share=_SHARES[cohort] * (1 if kind == study.model.kind else _YARDSTICK_SHARE),
         )
-
-
-def private_cuts(base_rate: float, threshold: float, patients: float, noise: float) -> Floats:
-    """The threshold, and cuts around the base rate: more as the rarer class outgrows the noise."""
-    rarer = patients * min(base_rate, 1 - base_rate)
-    bins = 2 * int(np.clip(round(0.45 * (rarer / noise) ** 0.5), 2, 16))
-    cuts = logit(base_rate) + _TYPICAL_SPREAD * ndtri(np.arange(1, bins) / bins)
-    distances = abs(cuts - logit(threshold))
-    kept = np.delete(cuts, distances.argmin()) if distances.min() < 0.5 else cuts
-    return np.sort(np.r_[kept, logit(threshold)])
+    for times, (step, share) in enumerate(_COMPARATOR_SHARES.items(), 1):
+        yield Release(
+            f"{cohort} {step}",
+            f"patients who have a comparator's score, by score and outcome, in the {cohort} cohort",
+            RiskBins,
+            groups,
+            times=times * len(study.comparators) * len(study.predicted),
+            fixed=fixed,
+            share=_SHARES[cohort] * share,
+        )
+    yield Release(
+        f"{cohort} censoring",
+        f"the number of patients in the {cohort} cohort who were censored before the horizon",
+        CensoredCount,
+        groups,
+        times=len(censorable(study)),
+        fixed=fixed,
+        share=_SHARES[cohort] * _CENSORING_SHARE,
+    )
 
 
 def assess(plan: Plan, context: Context, cohort: Cohort) -> Program[list[Assessment]]:
-    study, (own, *others) = plan.study, plan.study.kinds
-    found = yield from together(
-        {
-            (outcome, kind): _measure(plan, context, cohort, outcome, kind)
-            for outcome in study.predicted
-            for kind in study.kinds
-        }
+    asking = Asking(plan, cohort, context.trained.model, cohort, sites_of(plan.roles, cohort))
+    found = yield from together({o: _assess(asking, context, o) for o in plan.study.predicted})
+    return list(found.values())
+
+
+@dataclass(frozen=True)
+class _Asker:
+    """Asks for one outcome's tables."""
+
+    asking: Asking
+    outcome: str
+    base_rate: float
+    size: float
+    intervals: int
+
+    def bins(self, step: str) -> int:
+        noise = self.asking.plan.expected_noise(f"{self.asking.name} {step}")
+        return bins_for(self.base_rate, self.size, noise * max(self.intervals, 1) ** 0.5)
+
+    def table(self, step: str, view: View, cuts: Ints | None = None) -> Program[Table]:
+        """A model's cuts follow from its base rate and its threshold."""
+        asking = self.asking
+        if cuts is None:
+            cuts = private_cuts(self.base_rate, asking.threshold(view), self.bins(step))
+        kind = view.scorer if view.scorer in asking.study.kinds else asking.study.model.kind
+        query = RiskBins(
+            model=asking.model.only(kind),
+            cohort=asking.cohort,
+            view=asking.numbers[view],
+            cuts=1.0 * cuts,
+            intervals=self.intervals,
+        )
+        total = yield from asking.plan.ask(f"{asking.name} {step}", query)
+        rows = total.values.reshape(-1, len(cuts) + 1)
+        return Table.of(np.r_[0, cuts], rows, self.intervals, total.noise)
+
+    def comparator(self, name: str) -> Program[Comparator]:
+        (survey, step), gate = _COMPARATOR_SHARES, self.asking.gate
+        view, kind = View(name, self.outcome, name), self.asking.study.model.kind
+        first = yield from replace(self, intervals=0).table(survey, view, SURVEY)
+        cuts, tied = surveyed_cuts(first.counts.sum(0), 2**0.5 * first.noise, self.bins(step))
+        score, model = yield from both(
+            self.table(step, view, cuts), self.table(step, replace(view, scorer=kind))
+        )
+        auc = score.auc(self.size, gate, tied=tied) if len(cuts) else DROWNED
+        lacking = self.size - model.counts.sum()
+        coverage = 1 - lacking / self.size if lacking > 3 * model.excess.sum() ** 0.5 else 1
+        models = {kind: _against(model.auc(self.size, gate), auc)}
+        return Comparator(shown(auc), models, coverage=round(max(float(coverage), 0), 2))
+
+
+def _assess(asking: Asking, context: Context, outcome: str) -> Program[Assessment]:
+    study, size, intervals = asking.study, context.sizes.count(asking.cohort), 0
+    if outcome in censorable(study):
+        (censored,) = yield from asking.ask("censoring", CensoredCount, outcome=outcome)
+        intervals = 1 + int(np.searchsorted([0.15 * size, 0.35 * size], censored))
+    asker = _Asker(asking, outcome, context.trained.base_rates[outcome], size, intervals)
+    tables, held = yield from both(
+        together({k: asker.table(f"ROC of {k}", View(k, outcome)) for k in study.kinds}),
+        together({name: asker.comparator(name) for name in study.comparators}),
     )
-    assessments = []
-    for outcome in study.predicted:
-        models = {kind: found[outcome, kind][0] for kind in study.kinds}
-        comparators = {
-            kind: Comparator(
-                models[kind].discrimination.auc,
-                {own: _gain(found[outcome, own][1], found[outcome, kind][1])},
-            )
-            for kind in others
-        }
-        sites = len(sites_of(plan.roles, cohort))
-        assessments.append(Assessment(cohort, outcome, models, comparators, sites))
-    return assessments
+    aucs = {kind: table.auc(size, asking.gate) for kind, table in tables.items()}
+    usable = [table for kind, table in tables.items() if isinstance(aucs[kind], Auc)]
+    totals, models = Totals.of(usable, size) if usable else None, {}
+    for kind, table in tables.items():
+        each = _performance(
+            table, aucs[kind], totals, asking.threshold(View(kind, outcome)), asking.gate
+        )
+        c_index = LEFT_OUT if study.outcomes[outcome].timed else None
+        models[kind] = replace(each, discrimination=replace(each.discrimination, c_index=c_index))
+    own, *others = study.kinds
+    yardsticks = {
+        k: Comparator(shown(aucs[k]), {own: _against(aucs[own], aucs[k])}) for k in others
+    }
+    sites = len(asking.sites)
+    return Assessment(
+        asking.cohort, outcome, models, yardsticks | held, sites, censored=bool(intervals)
+    )
 
 
-def _measure(
-    plan: Plan, context: Context, cohort: Cohort, outcome: str, kind: str
-) -> Program[tuple[Performance, Auc | None]]:
-    study, release = plan.study, f"{cohort} ROC of {kind}"
-    threshold = context.trained.model.fitted[kind].heads[study.predicted.index(outcome)].threshold
-    size, noise = context.sizes.count(cohort), plan.expected_noise(release)
-    cuts = private_cuts(context.trained.base_rates[outcome], threshold, size, noise)
-    score = Score(model=context.trained.model.only(kind), kind=kind, outcome=outcome)
-    query = ScoreCounts(score=score, cohort=cohort, cuts=cuts, by_outcome=True)
-    total = yield from plan.ask(release, query)
-    counts = total.values.reshape(2, -1).T
-    return from_noised(counts, cuts, threshold, size, total.noise, Gate.of(study))
+def _performance(
+    table: Table, auc: Auc | Absent, totals: Totals | None, threshold: float, gate: Gate
+) -> Performance:
+    if totals is None:
+        counts = Discrimination(DROWNED, DROWNED, DROWNED)
+    else:
+        counts = Discrimination(round(totals.classes.sum()), totals.events, shown(auc))
+    if totals is None or isinstance(auc, Absent):
+        nothing = Classification.absent(DROWNED), Calibration.absent(DROWNED)
+        return Performance(counts, threshold, *nothing, DROWNED)
+    cells, excess = totals.confusion(table)
+    classification = Classification.of(cells, excess)
+    if cells.min() < gate.min_cell:
+        classification = replace(classification, confusion=Confusion(*[DROWNED] * 4))
+    (events, others), (of_events, of_others) = totals.classes, totals.excess
+    observed = proportion(events, others, (of_events, of_others)) or DROWNED
+    calibration, risks = _calibration(table, threshold, observed)
+    drawn: Curves | Absent = DROWNED
+    if risks and isinstance(observed, Estimate):
+        drawn = Curves.of(risks, auc, observed, gate)
+    return Performance(counts, threshold, classification, calibration, drawn)
 
 
-def from_noised(
-    counts: Floats, cuts: Floats, threshold: float, size: float, noise: float, gate: Gate
-) -> tuple[Performance, Auc | None]:
-    """`counts` has a row for each bin: its patients with the outcome, and those without."""
-    uncalibrated = Calibration(LEFT_OUT, LEFT_OUT, LEFT_OUT)
-    # The rarer class is at most half of the cohort, whatever the noise makes of its count.
-    if min(*counts.sum(0), size / 2) < max(gate.min_cell, 2 * noise * len(counts) ** 0.5):
-        nothing = Discrimination(_DROWNED, _DROWNED, _DROWNED)
-        return Performance(
-            nothing, threshold, Classification.absent(_DROWNED), uncalibrated, _DROWNED
-        ), None
-    events, others = counts.T
-    auc = unbinned(delong(events, others, noise), others)
-    bins = Bins(counts, np.r_[0, expit(cuts)], np.zeros(len(counts)))
-    classification = Classification.of(bins, int(abs(cuts - logit(threshold)).argmin()) + 1, noise)
-    if any(isinstance(count, int) and count < gate.min_cell for count in classification.confusion):
-        classification = replace(classification, confusion=Confusion(*[_DROWNED] * 4))
-    positive = replace(bins, counts=np.maximum(counts, 0))
-    starts = gate.merge(positive.counts)
-    bands = [
-        Band(low, high, proportion(row[0], row[1], (noise**2, noise**2)) or _DROWNED)
-        for low, high, row in zip(bins.floors, [*bins.floors[1:], 1], counts, strict=True)
-    ]
-    discrimination = Discrimination(round(counts.sum()), round(events.sum()), auc.estimate)
-    # From the counts as noised: raising the negative ones first would pull it to the diagonal.
-    rates = np.maximum.accumulate(roc(bins.joined(starts).counts).clip(0, 1), axis=1)
-    curves = Curves(rates, net_benefit(positive.joined(starts)), [])
-    return Performance(
-        discrimination, threshold, classification, uncalibrated, curves, {}, bands
-    ), auc
+def _calibration(
+    table: Table, threshold: float, observed: Estimate | Absent
+) -> tuple[Calibration, curves.RiskCurve | None]:
+    scores, in_bins, patients = grid_scores(threshold), table.counts.sum(0), table.counts.sum()
+    variances = np.maximum(in_bins, 1) + table.excess.sum(0)
+    shares = noised_bins.spread_of_scores(scores, table.starts, in_bins, variances)
+
+    def fitted(design: Floats, offset: float = 0.0, penalty: Floats | None = None) -> Fit:
+        data = shares, table.starts, table.counts, table.excess
+        return noised_bins.logistic(design, offset * scores, *data, penalty)
+
+    line = curves.spline(scores, curves.STRAIGHT)
+    slope, intercept = coefficient(fitted(line)), coefficient(fitted(line[:, :1], offset=1))
+    # The scores' spread is known as well as it would be from this many patients without noise.
+    effective, predicted = patients**2 / variances.sum(), expit(scores)
+    mean = np.add.reduceat(shares * predicted, table.starts) / np.add.reduceat(shares, table.starts)
+    expected = float(shares @ predicted)
+    error = (mean - expected) ** 2 @ table.excess.sum(0) / patients**2
+    error += shares @ (predicted - expected) ** 2 / patients
+    found = Calibration(
+        observed, Estimate.normal(expected, error, (0, 1)), DROWNED, intercept, DROWNED
+    )
+    knots = curves.STRAIGHT
+    if len(table.starts) >= 8:
+        knots = curves.spline_knots(scores, shares, table.counts.sum(1).min() / 2)
+    fit = fitted(curves.spline(scores, knots), penalty=curves.spline_penalty(knots))
+    if fit.faults or isinstance(slope, Absent) or (slope.error or 0) > 0.5:
+        return found, None
+    risks = curves.RiskCurve(scores, shares, effective, knots, fit.coefficients, fit.covariance)
+    if isinstance(observed, Estimate):
+        brier = map(float, risks.levelled(observed.value).mean((1 - predicted) ** 2, predicted**2))
+        found = replace(found, brier=Estimate.normal(next(brier), next(brier), (0, 1)))
+    return replace(found, slope=slope), risks
 
 
-def _gain(own: Auc | None, other: Auc | None) -> Estimate | Absent:
+def _against(own: Auc | Absent, other: Auc | Absent) -> Against:
     """As if on separate patients, which errs towards finding no difference."""
-    if own is None or other is None:
-        return _DROWNED
-    return Estimate.tested(own.value - other.value, own.variance + other.variance)
+    if isinstance(own, Absent) or isinstance(other, Absent):
+        return Against(shown(own), DROWNED)
+    return Against(
+        own.estimate, Estimate.tested(own.value - other.value, own.variance + other.variance)
+    )

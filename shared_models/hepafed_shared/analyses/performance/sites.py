@@ -1,34 +1,32 @@
-"""How performance differs between sites: each one's own AUC, and leave-sites-out cross-validation.
+"""How performance differs between sites: each one's own AUC, and cross-validation by site.
 
 No count is published, since it could be subtracted from the cohorts'.
 """
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from scipy.special import expit, logit, stdtrit
+from scipy.special import expit, logit
 
 from hepafed_shared.analyses.analysis import Context
-from hepafed_shared.analyses.performance import calibration as calibration
-from hepafed_shared.analyses.performance import ranking
-from hepafed_shared.analyses.performance.assessment import Assessment
-from hepafed_shared.analyses.performance.calibration import Calibration
-from hepafed_shared.analyses.performance.exact import shown, whole_bins
-from hepafed_shared.analyses.performance.histograms import ScoreHistogram
-from hepafed_shared.analyses.performance.views import Evaluation, Scored, View, views_of
+from hepafed_shared.analyses.performance import measuring
+from hepafed_shared.analyses.performance.asking import Asking
+from hepafed_shared.analyses.performance.assessment import shown
+from hepafed_shared.analyses.performance.exact import calibration_of
+from hepafed_shared.analyses.performance.views import Evaluated, Evaluation, View, views_of
 from hepafed_shared.arrays import Floats
 from hepafed_shared.disclosure.gate import Label, Measure
-from hepafed_shared.models.risk_model import RiskModel
 from hepafed_shared.protocol.plan import Plan
 from hepafed_shared.protocol.program import Program, together
 from hepafed_shared.protocol.release import Release
 from hepafed_shared.protocol.rows import Cohort, sites_of
 from hepafed_shared.stats.estimate import Z95, Absent, Estimate
-from hepafed_shared.stats.roc import ROUNDING, Auc, Ranking
-from hepafed_shared.study.proposal import Roles, Sites
+from hepafed_shared.stats.meta import random_effects
+from hepafed_shared.stats.roc import Auc, Ranking
+from hepafed_shared.study.proposal import Roles
 from hepafed_shared.study.schema import Study
 
 _FOLDS = "cross-validation"
@@ -38,151 +36,146 @@ def fewest_events(study: Study) -> int:
     return max(study.privacy.min_cell, 5)
 
 
+def _whole(study: Study) -> list[View]:
+    return [view for view in views_of(study) if view.whole]
+
+
 class SiteAucs(Evaluation):
-    """For each view: 1, the AUC and its standard error. Zeros where there are too few events."""
+    """For each view: 1, the AUC and its standard error. Zeros where there are too few events.
+
+    A site works them out from its own patients, so no count of theirs leaves it.
+    """
 
     def size(self, study: Study) -> int:
-        return 3 * len(self.views(study))
+        return 3 * len(_whole(study))
 
-    def sensitivity(self, study: Study) -> float:
-        return math.sqrt(self.size(study))
-
-    def of(self, study: Study, samples: dict[View, Scored], alone: bool) -> Floats:
-        answer = np.zeros((len(samples), 3))
-        for row, sample in zip(answer, samples.values(), strict=True):
-            if min(map(np.sum, sample.classes)) >= fewest_events(study) and np.ptp(sample.scores):
-                own = Ranking.of(1.0 * sample.events, sample.scores)
+    def of(self, site: Evaluated) -> Sequence[Floats]:
+        found = np.zeros((len(_whole(site.study)), 3))
+        for row, own in zip(found, map(site.scored, _whole(site.study)), strict=True):
+            followed = own.weights.sum() > 0.8 * len(own.weights)
+            if own.classes.min() >= fewest_events(site.study) and followed and np.ptp(own.scores):
+                ranking = Ranking.of(own.labels, own.scores, own.weights)
                 # Further digits would tell how many pairs of patients there are.
-                row[:] = 1, round(own.auc, 3), round(math.sqrt(own.parts @ own.parts), 4)
-        return answer.ravel()
+                row[:] = 1, round(ranking.auc, 3), round(math.hypot(*ranking.parts), 4)
+        return [found]
 
 
 @dataclass(frozen=True)
 class Pooled:
-    auc: Estimate
+    mean: Estimate
+    prediction: Estimate
     heterogeneity: Measure
-    """I²: the share of the spread between the estimates that chance does not explain."""
 
 
 @dataclass(frozen=True)
 class Spread:
-    """One model's AUCs for one outcome, across sites or folds."""
+    """One measure of one model for one outcome, across sites or folds."""
 
-    aucs: dict[Label, Estimate | Absent]
+    estimates: dict[Label, Estimate | Absent]
     pooled: Pooled | Absent
-    calibrations: dict[Label, Calibration] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, aucs: Mapping[str, Auc | Absent]) -> Self:
-        usable = [auc for auc in aucs.values() if isinstance(auc, Auc)]
-        return cls({name: shown(auc) for name, auc in aucs.items()}, pooled(usable))
+    def of_aucs(cls, aucs: Mapping[str, Auc | Absent]) -> Self:
+        """Pooled on the log odds. An AUC of 0 or 1 has no variance, and is left out."""
+        estimates = {name: shown(auc) for name, auc in aucs.items()}
+        usable = [
+            (own.value, own.error)
+            for own in estimates.values()
+            if isinstance(own, Estimate) and own.error
+        ]
+        return cls(
+            estimates, _pooled([(logit(v), error / (v * (1 - v))) for v, error in usable], expit)
+        )
+
+    @classmethod
+    def of(cls, estimates: Mapping[str, Estimate | Absent], *, ratios: bool = False) -> Self:
+        """Ratios are pooled on the log scale."""
+        ends = [
+            (own.value, *own.interval)
+            for own in estimates.values()
+            if isinstance(own, Estimate) and own.interval
+        ]
+        scaled = np.log(ends) if ratios else np.array(ends)
+        effects = [(value, (high - low) / (2 * Z95)) for value, low, high in scaled]
+        return cls(dict(estimates), _pooled(effects, np.exp if ratios else np.asarray))
 
 
-def release(roles: Roles, cohort: Cohort) -> Release:
-    return Release(
-        f"{cohort} AUC by site",
-        f"this site's own AUC in the {cohort} cohort, if it has enough events, under its name",
-        SiteAucs,
-        tuple((site,) for site in sites_of(roles, cohort)),
-        fixed={"cohort": cohort, "detailed": False},
-    )
+def _pooled(
+    effects: Sequence[tuple[float, float]], back: Callable[[Floats], Floats]
+) -> Pooled | Absent:
+    if len(effects) < 3:
+        return Absent.because("pooling needs three estimates")
+    values, errors = np.array(effects).T
+    return Pooled(*random_effects(values, errors**2, back))
 
 
-def by_site(
-    plan: Plan, context: Context, cohorts: Sequence[Cohort]
-) -> Program[dict[View, dict[str, Auc]]]:
+@dataclass(frozen=True)
+class Folds:
+    """One model and outcome in the cross-validation."""
+
+    auc: Spread
+    ratio: Spread
+    slope: Spread
+    intercept: Spread
+    brier: Spread
+
+
+def releases(study: Study, roles: Roles, cohorts: Sequence[Cohort]) -> Iterator[Release]:
+    for cohort in cohorts:
+        yield Release(
+            f"{cohort} AUC by site",
+            f"this site's own AUC in the {cohort} cohort, if it has enough events, under its name",
+            SiteAucs,
+            tuple((site,) for site in sites_of(roles, cohort)),
+            fixed={"cohort": cohort},
+        )
+    whom = "the patients of the sites that a fold leaves out"
+    yield from measuring.releases(study, _FOLDS, whom, roles.folds, "modelled")
+
+
+def by_site(plan: Plan, context: Context, cohorts: Sequence[Cohort]) -> Program[dict[View, Spread]]:
     """The sites with enough events. A training site is judged on its internal rows."""
     totals = yield from together(
         {
-            site: plan.ask(
-                f"{c} AUC by site", SiteAucs(model=context.trained.model, cohort=c), (site,)
+            site: Asking(plan, cohort, context.trained.model, cohort, (site,)).ask(
+                "AUC by site", SiteAucs
             )
-            for c in cohorts
-            for site in sites_of(plan.roles, c)
+            for cohort in cohorts
+            for site in sites_of(plan.roles, cohort)
         }
     )
-    found: dict[View, dict[str, Auc]] = {view: {} for view in views_of(plan.study, False)}
+    found: dict[View, dict[str, Auc]] = {view: {} for view in _whole(plan.study)}
     for site, total in totals.items():
-        for own, (enough, value, error) in zip(
-            found.values(), total.values.reshape(-1, 3), strict=True
-        ):
+        for own, (enough, value, error) in zip(found.values(), total.reshape(-1, 3), strict=True):
             if enough:
                 own[site] = Auc(round(float(value), 3), round(float(error), 4) ** 2)
+    return {view: Spread.of_aucs(own) for view, own in found.items()}
+
+
+def cross_validate(plan: Plan, context: Context) -> Program[dict[View, Folds]]:
+    """Each fold's model, on the sites that it was fitted without. Folds go by their numbers."""
+    folds = yield from together(
+        {
+            f"{number}": measuring.measure(Asking(plan, _FOLDS, model, "modelled", sites), False)
+            for number, (sites, model) in enumerate(context.trained.folds.items(), 1)
+        }
+    )
+    found = {}
+    for view in _whole(plan.study) if folds else ():
+        fits = {name: calibration_of(own, view) for name, own in folds.items()}
+        found[view] = Folds(
+            Spread.of_aucs({name: own.aucs[view] for name, own in folds.items()}),
+            Spread.of({name: _rounded(own.ratio) for name, own in fits.items()}, ratios=True),
+            Spread.of({name: own.slope for name, own in fits.items()}),
+            Spread.of({name: own.intercept for name, own in fits.items()}),
+            Spread.of({name: own.brier for name, own in fits.items()}),
+        )
     return found
 
 
-def with_own_auc(
-    roles: Roles, found: Assessment, by_site: Mapping[View, Mapping[str, Auc]]
-) -> Assessment:
-    """Where one site's patients are all that was assessed, its exact AUCs replace the cohort's,
-    which come from gathered scores. The same patients then have one AUC in every table."""
-    exact = {
-        kind: auc.estimate
-        for kind in found.models
-        for site, auc in by_site.get(View(kind, found.outcome), {}).items()
-        if site in sites_of(roles, found.cohort)
-    }
-    if found.sites != 1 or len(exact) < len(found.models):
-        return found
-    models = {
-        kind: replace(own, discrimination=replace(own.discrimination, auc=exact[kind]))
-        for kind, own in found.models.items()
-    }
-    comparators = dict(found.comparators)
-    for name in comparators.keys() & exact.keys():
-        gains = dict(comparators[name].gains)
-        for kind, gain in gains.items():
-            if isinstance(gain, Estimate) and gain.interval:
-                variance = ((gain.interval[1] - gain.value) / Z95) ** 2
-                gains[kind] = Estimate.tested(exact[kind].value - exact[name].value, variance)
-        comparators[name] = replace(comparators[name], auc=exact[name], gains=gains)
-    return replace(found, models=models, comparators=comparators)
-
-
-def pooled(aucs: Sequence[Auc]) -> Pooled | Absent:
-    """DerSimonian and Laird's random effects on the log odds of the AUC, with Hartung and Knapp's
-    interval, never narrowed. An AUC of 0 or 1 has no variance, and is left out."""
-    usable = [auc for auc in aucs if ROUNDING < auc.value < 1 - ROUNDING and auc.variance]
-    if len(usable) < 3:
-        return Absent.because("pooling needs three estimates")
-    values, freedom = np.array([auc.value for auc in usable]), len(usable) - 1
-    effects, precisions = logit(values), (values * (1 - values)) ** 2 / [a.variance for a in usable]
-    q = precisions @ (effects - np.average(effects, weights=precisions)) ** 2
-    excess = max(q - freedom, 0)
-    between = excess / (precisions.sum() - precisions @ precisions / precisions.sum())
-    weights = 1 / (1 / precisions + between)
-    mean = np.average(effects, weights=weights)
-    variance = max(1, weights @ (effects - mean) ** 2 / freedom) / weights.sum()
-    margin = stdtrit(freedom, 0.975) * math.sqrt(variance)
-    value, low, high = map(float, expit([mean, mean - margin, mean + margin]))
-    return Pooled(Estimate(value, (low, high)), float(excess / q) if excess else 0.0)
-
-
-def fold_releases(roles: Roles) -> Iterator[Release]:
-    whom = "the patients of the sites that a fold leaves out"
-    yield from ranking.releases(_FOLDS, whom, roles.folds, cohort="modelled", detailed=False)
-    yield calibration.release(_FOLDS, whom, roles.folds, "modelled")
-
-
-def cross_validate(plan: Plan, context: Context) -> Program[dict[View, Spread]]:
-    models = enumerate(context.trained.folds.items(), 1)
-    folds = yield from together({f"{number}": _fold(plan, *own) for number, own in models})
-    return {
-        view: replace(
-            Spread.of({name: aucs[view] for name, (aucs, _) in folds.items()}),
-            calibrations={name: fits[view] for name, (_, fits) in folds.items()},
-        )
-        for view in views_of(plan.study, detailed=False)
-        if folds
-    }
-
-
-def _fold(
-    plan: Plan, sites: Sites, model: RiskModel
-) -> Program[tuple[dict[View, Auc | Absent], dict[View, Calibration]]]:
-    ranked = yield from ranking.rank(
-        plan, _FOLDS, sites, ScoreHistogram(model=model, cohort="modelled")
-    )
-    bins = whole_bins(plan.study, model, ranked)
-    fits = yield from calibration.calibrations(plan, _FOLDS, sites, model, "modelled", bins)
-    return ranked.aucs, fits
+def _rounded(ratio: Estimate | Absent) -> Estimate | Absent:
+    """Further digits of its interval would tell the fold's counts."""
+    if isinstance(ratio, Absent) or ratio.interval is None:
+        return ratio
+    value, low, high = (max(round(own, 2), 0.01) for own in (ratio.value, *ratio.interval))
+    return Estimate(value, (low, max(high, low + 0.01)))

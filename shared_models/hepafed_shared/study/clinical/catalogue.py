@@ -44,6 +44,15 @@ def scores_of(study: Declarations) -> dict[str, ClinicalScore]:
     }
 
 
+def comparators_of(study: Declarations) -> dict[str, str]:
+    """The title of each score that the models are compared with: the built-in ones that the study
+    can compute, then those of its [comparators]."""
+    held = {
+        name: study.columns[own.variable].label or name for name, own in study.comparators.items()
+    }
+    return {name: score.title for name, score in scores_of(study).items()} | held
+
+
 def score_variables(study: Declarations) -> dict[str, Variable]:
     """The study's scores as variables, for tables, eligibility and adjustment."""
     variables: dict[str, Variable] = {}

@@ -56,6 +56,14 @@ def check_scores(study: Declarations) -> None:
         raise ValueError(f"scores: {name!r} is computed, so give the declared one another name")
 
 
+def check_comparators(study: Declarations) -> None:
+    for name, comparator in study.comparators.items():
+        study.require(f"comparators.{name}.variable", comparator.variable, study.columns)
+        if name in study.kinds or name in scores_of(study):
+            whose = "a model" if name in study.kinds else "a score that [scores] computes"
+            raise ValueError(f"comparators.{name}: {whose} has this name, so choose another")
+
+
 def check_eligibility(study: Declarations) -> None:
     known = characteristics(study)
     for name, criterion in study.eligibility.items():

@@ -8,7 +8,7 @@ from hepafed_shared.study.clinical import formulas
 from hepafed_shared.study.clinical.catalogue import UNITS, scores_of
 from hepafed_shared.study.clinical.checks import conversion
 from hepafed_shared.study.clinical_sections import Graded, Sign
-from hepafed_shared.study.columns import Category, token
+from hepafed_shared.study.columns import Category, Variable, token
 from hepafed_shared.study.declarations import Declarations
 
 
@@ -41,6 +41,27 @@ def with_scores(study: Declarations, values: pd.DataFrame) -> pd.DataFrame:
     if "child_pugh" in scores:
         scores["child_pugh_class"] = formulas.child_pugh_class(scores["child_pugh"].to_numpy())
     return pd.concat([values, scores], axis=1)
+
+
+def comparator_positions(study: Declarations, values: pd.DataFrame) -> dict[str, Floats]:
+    """Each of `comparators_of(study)`, from 0 at the best end of its range to 1 at the worst."""
+    found, computed = {}, clinical_scores(study, values)
+    for name, score in scores_of(study).items():
+        found[name] = (computed[name].to_numpy() - score.range[0]) / np.ptp(score.range)
+    for name, held in study.comparators.items():
+        position = _position(study.columns[held.variable], values[held.variable].to_numpy())
+        found[name] = position if held.higher == "worse" else 1 - position
+    return found
+
+
+def _position(variable: Variable, values: Floats) -> Floats:
+    """Partly on a log scale, so that a skewed score's patients do not crowd into a few places."""
+    if isinstance(variable, Category):
+        return values / max(len(variable.levels) - 1, 1)
+    span = np.ptp(variable.range)
+    low, high = np.arcsinh(np.array(variable.range) / (1e-6 * span))
+    logged = (np.arcsinh(values / (1e-6 * span)) - low) / (high - low)
+    return np.asarray((logged + (values - variable.range[0]) / span) / 2)
 
 
 def _laboratory(study: Declarations, values: pd.DataFrame, key: str) -> Floats:

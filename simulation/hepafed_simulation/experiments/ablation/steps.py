@@ -8,7 +8,7 @@ from joblib import Parallel, cpu_count, delayed
 from hepafed_client.site.site import choose_device
 from hepafed_shared.errors import HepafedError
 from hepafed_shared.protocol.patients import Patients
-from hepafed_shared.protocol.rows import Cohort, Rows
+from hepafed_shared.protocol.rows import Cohort
 from hepafed_shared.stats.roc import Ranking
 from hepafed_shared.study.schema import Study
 from hepafed_simulation import pooled
@@ -94,13 +94,10 @@ def is_pooled(study: Study) -> bool:
 def _rank(
     study: Study, patients: Mapping[str, Patients], device: str, cohort: Cohort, outcomes: list[str]
 ) -> list[Ranking]:
-    rows: Rows = pooled.pool(study, patients, device)
+    rows = pooled.pool(study, patients, device)
     if is_pooled(study):
         model = pooled.train_pooled(rows)
     else:
         model = rehearse(Consortium.of(study, patients, device)).bundle.model
-    logits, labels = model.logits(rows, "graph", cohort), rows.of(cohort).labels
-    return [
-        Ranking.of(labels[name].to_numpy(), logits[:, study.predicted.index(name)])
-        for name in outcomes
-    ]
+    logits = model.logits(rows, "graph", cohort)
+    return [rows.ranking(cohort, name, logits[:, study.predicted.index(name)]) for name in outcomes]

@@ -15,7 +15,7 @@ from hepafed_shared.models.kind import title_of
 from hepafed_shared.models.labels import whole_labels
 from hepafed_shared.models.risk_model import RiskModel
 from hepafed_shared.protocol.patients import Patients
-from hepafed_shared.protocol.rows import Cohort, Rows
+from hepafed_shared.protocol.rows import Cohort
 from hepafed_shared.stats.roc import Ranking
 from hepafed_shared.study.declarations import suggestion
 from hepafed_shared.study.schema import Study
@@ -154,11 +154,11 @@ def _compete(model: str, entry: Entry, largest: str) -> dict[str, Rankings] | st
     return {model: _comparator(rows, model, entry.trials)}
 
 
-def _own(rows: Rows, model: RiskModel, kind: str) -> Rankings:
+def _own(rows: pooled.PooledRows, model: RiskModel, kind: str) -> Rankings:
     return dict(_ranked(rows, lambda cohort: model.logits(rows, kind, cohort)))
 
 
-def _comparator(rows: Rows, name: str, trials: int) -> Rankings:
+def _comparator(rows: pooled.PooledRows, name: str, trials: int) -> Rankings:
     """It gets the rows, the preprocessing and the labels that the pooled model gets."""
     study, (_, encoding, _) = rows.study, pooled.run_pooled(encode, rows)
 
@@ -173,7 +173,7 @@ def _comparator(rows: Rows, name: str, trials: int) -> Rankings:
 
 
 def _ranked(
-    rows: Rows, scores: Callable[[Cohort], Floats]
+    rows: pooled.PooledRows, scores: Callable[[Cohort], Floats]
 ) -> Iterator[tuple[tuple[Cohort, str], Ranking]]:
     study = rows.study
     for cohort in filter(lambda cohort: rows.mask(cohort).any(), COHORTS):
@@ -182,4 +182,4 @@ def _ranked(
             counts = (labels == 1).sum(), (labels == 0).sum()
             shown = all(counts) and not Gate.of(study).small(*counts)
             if shown and outcome in study.targets:
-                yield (cohort, outcome), Ranking.of(labels, own)
+                yield (cohort, outcome), rows.ranking(cohort, outcome, own)

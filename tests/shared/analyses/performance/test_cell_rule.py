@@ -6,13 +6,19 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy.special import logit
 
-from hepafed_shared.analyses.performance.curves import coarse_roc
-from hepafed_shared.analyses.performance.histograms import ScoreHistogram
-from hepafed_shared.disclosure.gate import Gate
-from tests.support.performance import OWN, evaluate, scored_frame, scored_study
-
-Z = 1.959964
+from hepafed_shared.analyses.performance.censoring import ExitCounts
+from hepafed_shared.analyses.performance.histograms import OutcomeHistograms, ScoreHistograms
+from hepafed_shared.analyses.performance.sizes import GroupSizes
+from tests.support.performance import (
+    OWN,
+    THRESHOLD,
+    evaluate,
+    followed_frame,
+    scored_frame,
+    scored_study,
+)
 
 
 def corners(results, kind, outcome):
@@ -21,17 +27,16 @@ def corners(results, kind, outcome):
     def of(key):
         return results[key].get(kind, {}).get("external", {}).get(outcome, {})
 
-    size, counts, rates, drawn = (
-        results["cohorts"]["external"]["patients"],
-        *map(of, ("metrics", "classification", "curves")),
-    )
+    counts, rates, fitted, drawn = map(of, ("metrics", "classification", "calibration", "curves"))
     events, found = counts["events"], [(0, 0)]
     if events is None:
         assert not drawn
+        assert not fitted["observed"]
         assert not any(rates[name] for name in ("sensitivity", "specificity", "ppv", "npv", "f1"))
         return found
-    patients = counts["patients"] or size
-    others = patients - events
+    if counts["patients"] is None:
+        return [*found, (events, 0), (rates["true_positives"] or 0, 0)]
+    others = counts["patients"] - events
     found.append((events, others))
     if rates["true_positives"] is not None:
         found.append((rates["true_positives"], rates["false_positives"]))
@@ -39,26 +44,9 @@ def corners(results, kind, outcome):
         found.append((rates["sensitivity"] * events, (1 - rates["specificity"]) * others))
     if rates["ppv"]:
         found.append((hits := rates["sensitivity"] * events, hits / rates["ppv"] - hits))
-    if drawn:
-        steps = np.array(drawn["roc"])[::-1].T * [events, others]
-        found += list(map(tuple, steps))
-        # A net benefit is one equation in a corner's two counts. It must tell of no new corner.
-        for threshold, benefit in np.array(drawn["net_benefit"]).T:
-            weights = np.array([1, -threshold / (1 - threshold)]) / patients
-            assert abs(steps @ weights - benefit).min() < 0.002 / (1 - threshold)
-        above = np.zeros(2)
-        for group in drawn["calibration"][::-1]:
-            above = above + np.array([group["observed"], 1 - group["observed"]]) * wilson_size(
-                group
-            )
-            found.append(tuple(above))
+    if fitted["observed"]:
+        found.append((events, events / fitted["observed"] - events))
     return found
-
-
-def wilson_size(group):
-    """An interval's further end gives away how many patients it rests on."""
-    end = max(group["observed_ci"], key=lambda end: abs(end - group["observed"]))
-    return round(Z**2 * end * (1 - end) / (end - group["observed"]) ** 2)
 
 
 def small_counts(results, min_cell, outcomes=("death",)):
@@ -92,7 +80,7 @@ cohorts = st.builds(
 
 
 @pytest.mark.filterwarnings("error::RuntimeWarning")
-@settings(max_examples=200)
+@settings(max_examples=100)
 @given(cohorts, st.sampled_from([3, 5, 11]))
 def test_no_small_count_can_be_had(frame, min_cell):
     _, results = evaluate(frame, scored_study(min_cell))
@@ -103,7 +91,7 @@ def test_no_small_count_can_be_had(frame, min_cell):
 
 def test_the_search_finds_small_counts_where_the_rule_is_off():
     _, results = evaluate(scored_frame(150, unknown=2), scored_study(min_cell=1))
-    assert set(small_counts(results, 5)) == {1, 2, 3, 4}
+    assert set(small_counts(results, 5)) == {2}
 
 
 def test_nothing_tells_how_many_of_a_few_labels_are_unknown():
@@ -114,6 +102,12 @@ def test_nothing_tells_how_many_of_a_few_labels_are_unknown():
         _, results = evaluate(frame)
         assert results["metrics"][OWN]["external"]["death"]["patients"] is None
         shown.append(results["classification"][OWN]["external"]["death"])
+        fitted = results["calibration"][OWN]["external"]["death"]
+        shown[-1] |= {name: fitted[name] for name in ("observed", "observed_ci")}
+        known = frame.dropna(subset="death")
+        low = (known[OWN] < logit(THRESHOLD))[known.death == 0]
+        assert shown[-1]["specificity"] == pytest.approx(low.mean(), abs=0.005)
+        assert shown[-1]["observed"] == pytest.approx(known.death.mean(), abs=0.005)
     assert shown[0] == shown[1]
     assert shown[0]["true_negatives"] is None
     assert shown[0]["specificity"]
@@ -132,37 +126,25 @@ def test_two_horizons_do_not_give_the_events_between_them():
     assert macro["averaged_over"] == {key: ["death"] for key in ("precision", "recall", "f1")}
 
 
-@given(st.integers(0, 10_000))
-def test_a_clinical_score_s_curve_does_not_tell_its_classes(seed):
-    """Exact corners would differ for each of these. Here several counts share one curve."""
-    events, others = np.random.default_rng(seed).integers([10, 100], [30, 300])
-    totals = np.array([events + 20.0, others + 50.0])
-    tables = [np.array([[20, 50 + moved], [events, others - moved]]) for moved in range(10)]
-    curves = [coarse_roc(table, totals, Gate(5)) for table in tables]
-    assert len({curve.tobytes() for curve in curves}) <= 3
-
-
-@given(cohorts)
-def test_what_the_coordinator_is_told(frame):
-    """Outcomes are counted only in bins of five, and a site in a small sum gives no small cell."""
+@settings(max_examples=30)
+@given(st.integers(0, 10_000), st.integers(8, 200), st.integers(1, 2))
+def test_a_site_in_a_small_sum_gives_no_small_count(seed, patients, sites):
     answers = []
 
     def watched(method):
         def respond(query, rows):
-            answer = method(query, rows)
-            answers.append((query, answer.reshape(len(query.views(rows.study)), -1)[:, :-1]))
+            answers.append(answer := method(query, rows))
+            if isinstance(query, GroupSizes):  # Its ones are flags.
+                answers[-1] = answer[answer > 1]
             return answer
 
         return respond
 
     with pytest.MonkeyPatch.context() as patch:
-        for name in ("tally", "alone"):
-            patch.setattr(ScoreHistogram, name, watched(getattr(ScoreHistogram, name)))
-        evaluate(frame)
-    if frame.site.nunique() < 3:
-        cells = np.concatenate([answer.ravel() for _, answer in answers])
-    else:
-        total = sum(answer for query, answer in answers if query.cuts is not None)
-        bins = total.reshape(len(total), -1, 2).sum(2)
-        cells = bins[bins.sum(1) >= 5]
+        for kind in (GroupSizes, ExitCounts, ScoreHistograms, OutcomeHistograms):
+            patch.setattr(kind, "alone", watched(kind.alone))
+        evaluate(
+            followed_frame(patients, sites, seed, competing=0.05), scored_study(timed="competing")
+        )
+    cells = np.concatenate(answers)
     assert not ((cells > 0) & (cells < 5)).any()

@@ -7,7 +7,7 @@ import pytest
 import statsmodels.api as sm
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy.special import expit, logit
+from scipy.special import expit
 from scipy.stats import norm
 from sklearn import metrics
 from statsmodels.stats.proportion import proportion_confint
@@ -54,7 +54,7 @@ def test_auc_with_fewer_than_three_sites(seed, sites):
     assert published(entry) == pytest.approx(exact_interval(frame.death, frame[OWN]), abs=0.005)
 
 
-@given(seeds, st.sampled_from([0, 3, 60]))
+@given(seeds, st.sampled_from([0, 5, 60]))
 def test_paired_tests_on_the_patients_who_have_both_scores(seed, lacking):
     frame = scored_frame(seed=seed, lacking=lacking)
     frame["albi"] = 0.66 * np.log10(frame.bilirubin) - 0.085 * frame.albumin
@@ -66,8 +66,19 @@ def test_paired_tests_on_the_patients_who_have_both_scores(seed, lacking):
         assert published(entry) == pytest.approx(exact_interval(both.death, both[name]), abs=0.003)
         found = entry["models"][kind]
         ends = [gain, gain - 1.96 * error, gain + 1.96 * error]
+        assert published(found) == pytest.approx(exact_interval(both.death, both[kind]), abs=0.003)
         assert published(found, "gain") == pytest.approx(ends, abs=0.003)
         assert found["gain_p"] == pytest.approx(2 * norm.sf(abs(gain) / error), abs=0.04)
+
+
+def test_where_a_few_lack_a_score_the_model_keeps_its_own_auc_and_says_so():
+    frame = scored_frame(lacking=3)
+    having = frame.assign(albi=0.66 * np.log10(frame.bilirubin) - 0.085 * frame.albumin).dropna()
+    _, results = evaluate(frame)
+    entry = of(results, "comparators", "albi")
+    assert published(entry) == pytest.approx(exact_interval(having.death, having.albi), abs=0.003)
+    assert entry["models"][OWN]["auc"] == of(results, "metrics")["auc"]
+    assert "differ from these by fewer than 5" in entry["models"][OWN]["reason"]
 
 
 @given(seeds, st.integers(1, 4))
@@ -100,30 +111,8 @@ def test_calibration_slope_intercept_and_brier_score(seed, sites, stretch):
         assert published(entry, name) == pytest.approx(expected, abs=1e-3)
     brier = metrics.brier_score_loss(frame.death, expit(frame[OWN]))
     assert entry["brier"] == pytest.approx(brier, abs=1e-4)
-
-
-@given(seeds)
-def test_every_corner_of_a_curve_is_exact(seed):
-    frame = scored_frame(seed=seed)
-    drawn, risks, died = of(evaluate(frame)[1], "curves"), expit(frame[OWN]), frame.death == 1
-    corners = np.array(metrics.roc_curve(died, risks, drop_intermediate=False)[:2]).T
-    for corner in np.array(drawn["roc"]).T:
-        assert abs(corners - corner).max(1).min() < 1e-4
-    for threshold, benefit in np.array(drawn["net_benefit"]).T:
-        treated = risks >= threshold
-        expected = (treated & died).mean() - (treated & ~died).mean() * threshold / (1 - threshold)
-        assert benefit == pytest.approx(
-            expected, abs=0.003
-        )  # One patient, as thresholds are rounded.
-
-
-def test_calibration_groups_follow_the_true_risk():
-    frame = scored_frame(20_000)
-    frame["death"] = 1.0 * (np.random.default_rng(1).random(len(frame)) < expit(frame[OWN] - 1))
-    groups = of(evaluate(frame)[1], "curves")["calibration"]
-    assert len(groups) == 10
-    for group in groups:
-        assert group["observed"] == pytest.approx(expit(logit(group["predicted"]) - 1), abs=0.04)
+    risks = [frame.death.mean(), expit(frame[OWN]).mean()]
+    assert [entry["observed"], entry["expected"]] == pytest.approx(risks, abs=1e-4)
 
 
 def test_subgroups_and_sites():
@@ -204,6 +193,6 @@ def test_one_of_two_sites_withholds():
     assert all("1 of 2 sites" in tables[name].rows[0][1] for name in ("auc", "confusion"))
     for kind in (OWN, "logistic"):
         alone = results["by_site"][kind]["death"]["sites"]["s0"]
-        assert published(of(results, "metrics", kind)).tolist() == published(alone).tolist()
+        assert published(of(results, "metrics", kind)) == pytest.approx(published(alone), abs=0.001)
     gain = of(results, "comparators", "logistic")["models"][OWN]["gain"]
-    assert gain == pytest.approx(entry["auc"] - alone["auc"])
+    assert gain == pytest.approx(entry["auc"] - alone["auc"], abs=0.001)

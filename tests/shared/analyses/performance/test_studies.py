@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 import statsmodels.api as sm
 from lifelines import KaplanMeierFitter
@@ -19,7 +20,7 @@ from hepafed_shared.protocol.rows import Rows
 from hepafed_shared.study.file import load_study
 from hepafed_simulation.pooled import pool
 from tests.support.direct import run_study
-from tests.support.performance import exact_interval, published
+from tests.support.performance import exact_interval, published, survival_reference
 from tests.support.studies import sites_of, small_frame, small_study
 
 EXAMPLES = Path(__file__).parents[4] / "examples"
@@ -67,20 +68,16 @@ def test_pbc3_gives_the_figure_of_its_one_site_with_enough_events(real_data):
     patients = load_sites(study, real_data / "pbc3.csv")
     completed = run_study(study, patients)
     entry = completed.results["metrics"]["logistic"]["external"]["failure_2y"]
-    sites = [
-        pooled(
-            completed.proposal.study,
-            completed.bundle.model,
-            patients,
-            [site],
-            "external",
-            "failure_2y",
-        )
-        for site in ("3", "4")
-    ]
-    ((labels, scores),) = [own for own in sites if own[0].sum() >= 5]
-    assert (entry["sites"], entry["events"]) == (1, labels.sum())
-    assert published(entry) == pytest.approx(exact_interval(labels, scores), abs=0.001)
+    study, model = completed.proposal.study, completed.bundle.model
+    sites = (Rows(study, patients[site], held_out=True) for site in ("3", "4"))
+    (rows,) = [own for own in sites if own.of("external").labels.failure_2y.sum() >= 5]
+    own, scores = rows.of("external"), model.logits(rows, "logistic", "external")[:, 0]
+    frame = pd.DataFrame({"death": own.events.failure_2y, "time": own.times.failure_2y})
+    assert (entry["sites"], entry["patients"]) == (1, len(own))
+    assert entry["events"] == own.labels.failure_2y.sum()
+    entry |= completed.results["calibration"]["logistic"]["external"]["failure_2y"]
+    for name, value in survival_reference(frame, scores, 730).items():
+        assert entry[name] == pytest.approx(value, abs=0.001), name
 
 
 def test_each_fold_is_judged_by_a_model_that_never_saw_its_sites():

@@ -1,77 +1,98 @@
 """The section on whether the risks can be taken at face value, and whether they would help."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from hepafed_server.report.findings import Finding, Part, Table
 from hepafed_server.report.sections.performance import panels
-from hepafed_server.report.sections.performance.discrimination import approximate
-from hepafed_server.report.sections.performance.labels import keys, missing_site
-from hepafed_server.report.wording import Footnotes, entries, in_a_sentence, listed, title
-from hepafed_shared.analyses.performance.assessment import Assessment
+from hepafed_server.report.sections.performance.labels import entry_of, keys, quoted, spoken
+from hepafed_server.report.wording import Footnotes, entries, listed, title
+from hepafed_shared.analyses.performance.assessment import Assessment, Curves
 from hepafed_shared.stats.estimate import Estimate
 from hepafed_shared.study.schema import Study
 
+_RISKS = {"observed": "Observed risk", "expected": "Expected risk", "ratio": "Observed / expected"}
+_FIT = {"slope": "Slope", "intercept": "Intercept", "brier": "Brier score"}
+
 
 def finding(study: Study, found: Sequence[Assessment]) -> Finding:
-    parts: list[Part] = []
-    if study.private:
-        parts.append(
-            "The calibration slope, the intercept and the Brier score were left out, to spare the "
-            "privacy budget. In a well calibrated model, each observed risk lies within its band."
+    banded = f"The band is the 95% interval for {spoken(study, study.model.kind)} at each point."
+    noise = " The intervals include the privacy noise." * study.private
+    risks = "The expected risk is the mean of the predicted risks."
+    if any(each.censored for each in found):
+        risks += (
+            " The observed risk allows for censoring, as the Kaplan-Meier estimate does, or the "
+            "Aalen-Johansen estimate where events compete."
         )
-        parts += [_bands(study, found)] if any(each.own.bands for each in found) else []
-    else:
-        note = f"Bars are Wilson's 95% intervals. {approximate(study, found)}"
-        parts += [
-            "Risks that can be taken at face value have a slope of 1 and an intercept of 0. A "
-            "slope under 1 means that they are too extreme, and an intercept under 0 that they "
-            "are too high overall. The Brier score is the mean squared error, so lower is better.",
-            _table(study, found),
-            *panels.figures(study, found, "calibration", "Calibration", panels.calibration, note),
-        ]
-    note = (
-        "Acting on a model helps at the thresholds where its curve is above both grey lines. "
-        + approximate(study, found)
+    spline = (
+        "Each curve is a logistic regression of the outcome on a spline of the predicted log odds."
     )
-    parts += panels.figures(study, found, "decision", "Decision curves", panels.net_benefit, note)
+    benefit = (
+        "Net benefit is the share of patients who are rightly treated, less the share who are "
+        "needlessly treated times the threshold's odds. Acting on a model helps at the thresholds "
+        "where its curve is above both grey lines. The curves are smooth estimates."
+    )
+    parts: list[Part] = [
+        "Risks that can be taken at face value have a ratio of observed to expected of 1, a slope "
+        "of 1 and an intercept of 0. A slope under 1 means that they are too extreme, and an "
+        "intercept under 0 that they are too high overall. The Brier score is the mean squared "
+        "error, so lower is better.",
+        _table(
+            study, found, "observed-expected", "Observed and expected risk", _RISKS, risks + noise
+        ),
+        _table(
+            study,
+            found,
+            "calibration",
+            "Calibration",
+            _FIT,
+            f"The intercept is fitted with the slope held at 1.{noise}",
+        ),
+        *panels.figures(
+            study,
+            found,
+            "calibration",
+            "Calibration curves",
+            panels.calibration,
+            f"{spline} {banded}",
+        ),
+        *panels.figures(
+            study, found, "decision", "Decision curves", panels.net_benefit, f"{benefit} {banded}"
+        ),
+    ]
     results: dict[str, Any] = {kind: {} for kind in study.kinds}
     for each in found:
         for kind, own in each.models.items():
-            results[kind].setdefault(each.cohort, {})[each.outcome] = entries(vars(own.calibration))
+            figures = entries({name: getattr(own.calibration, name) for name in _RISKS | _FIT})
+            entry_of(results, kind, each).update(figures, curve=None)
+            if isinstance(own.curves, Curves):
+                columns = (
+                    column.round(4).tolist() for column in vars(own.curves.calibration).values()
+                )
+                curve = dict(zip(("predicted", "observed", "low", "high"), columns, strict=True))
+                entry_of(results, kind, each)["curve"] = curve
+            elif "reason" not in figures:
+                entry_of(results, kind, each)["reason"] = f"{own.curves.reason} (curve)"
     name = "Calibration and net benefit"
     return Finding(name, parts, {"calibration": results}, _warning(study, found), ("12e", "23a"))
 
 
-def _table(study: Study, found: Sequence[Assessment]) -> Table:
-    notes = Footnotes()
-    rows = [
-        [
-            *keys(study, each),
-            title(kind),
-            notes.cell(own.calibration.slope, 2) + notes.mark(missing_site(study, each)),
-            notes.cell(own.calibration.intercept, 2),
-            notes.cell(own.calibration.brier),
-        ]
-        for each in found
-        for kind, own in each.models.items()
-    ]
-    columns = ["Cohort", "Outcome", "Model", "Slope", "Intercept", "Brier score"]
-    note = notes.under("The intercept is fitted with the slope held at 1.")
-    return Table("calibration", "Calibration (95% interval)", columns, rows, note, keys=2)
-
-
-def _bands(study: Study, found: Sequence[Assessment]) -> Table:
-    notes = Footnotes()
-    rows = [
-        [*keys(study, e), f"{b.low:.3f} to {b.high:.3f}", notes.cell(b.observed)]
-        for e in found
-        for b in e.own.bands
-    ]
-    columns = ["Cohort", "Outcome", "Predicted risk", "Observed risk (95% interval)"]
-    caption = f"Observed risk by band of predicted risk, for {in_a_sentence(study.model.kind)}"
-    note = notes.under("The intervals include the privacy noise.")
-    return Table("calibration", caption, columns, rows, note, keys=2)
+def _table(
+    study: Study,
+    found: Sequence[Assessment],
+    name: str,
+    caption: str,
+    heads: Mapping[str, str],
+    note: str,
+) -> Table:
+    notes, rows = Footnotes(), []
+    for each in found:
+        for kind, own in each.models.items():
+            digits = {key: 2 if key in ("ratio", "slope", "intercept") else 3 for key in heads}
+            cells = [notes.cell(getattr(own.calibration, key), digits[key]) for key in heads]
+            rows.append([*keys(study, each), title(kind), *cells])
+    columns = ["Cohort", "Outcome", "Model", *heads.values()]
+    return Table(name, f"{caption} (95% interval)", columns, rows, notes.under(note), keys=2)
 
 
 def _warning(study: Study, found: Sequence[Assessment]) -> str:
@@ -87,7 +108,7 @@ def _warning(study: Study, found: Sequence[Assessment]) -> str:
                 low, high = estimate.interval
                 own += [below] * (high < ideal) + [above] * (low > ideal)
         if own:
-            faults.append(f"{listed(own)} for “{study.label(each.outcome)}”")
+            faults.append(f"{listed(own)} for {quoted(study, each)}")
     if not faults:
         return ""
     return f"In the {cohort} cohort, the predicted risks were {'; '.join(faults)}."

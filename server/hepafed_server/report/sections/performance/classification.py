@@ -5,8 +5,8 @@ from statistics import fmean
 from typing import Any
 
 from hepafed_server.report.findings import Finding, Part, Table
-from hepafed_server.report.sections.performance.labels import caveat, extent, keys
-from hepafed_server.report.wording import Footnotes, entries, number, title
+from hepafed_server.report.sections.performance.labels import entry_of, extent, keys, missing_site
+from hepafed_server.report.wording import Footnotes, entries, listed, number, title
 from hepafed_shared.analyses.performance.assessment import Assessment, Performance
 from hepafed_shared.stats.estimate import Absent, Estimate
 from hepafed_shared.study.schema import Study
@@ -33,11 +33,11 @@ def finding(study: Study, found: Sequence[Assessment]) -> Finding:
     for each in found:
         for kind, own in each.models.items():
             figures = {name: getattr(own.classification, name) for name in (*_RATES, "f1")}
-            entry = entries(own.classification.confusion._asdict() | figures, caveat(study, each))
+            entry = entries(
+                own.classification.confusion._asdict() | figures, missing_site(study, each)
+            )
             entry |= {"precision": entry["ppv"], "recall": entry["sensitivity"]}
-            results[kind].setdefault(each.cohort, {})[each.outcome] = entry | {
-                "threshold": own.threshold
-            }
+            entry_of(results, kind, each).update(entry, threshold=own.threshold)
     table, macro = _macro(study, found)
     several = len(study.targets) > 1
     return Finding(
@@ -63,6 +63,8 @@ def _matrices(study: Study, found: Sequence[Assessment]) -> Table:
     cells = ["True positives", "False negatives", "False positives", "True negatives"]
     note = "One small cell withholds the whole matrix, since the others would give it back."
     note = "The counts carry privacy noise." if study.private else note
+    if any(each.censored for each in found):
+        note += " With censoring, the counts are estimates of what full follow-up would show."
     columns = ["Cohort", "Outcome", "Model", "Threshold", *cells]
     return Table("confusion", "Confusion matrices", columns, rows, notes.under(note), keys=2)
 
@@ -71,15 +73,13 @@ def _rates(study: Study, found: Sequence[Assessment]) -> Table:
     notes, rows = Footnotes(), []
     for each in found:
         for kind, own in each.models.items():
-            rates = {name: getattr(own.classification, name) for name in _RATES}
-            shown = {name: notes.cell(rate, 2) for name, rate in rates.items()}
-            for name in () if each.partial else ("specificity", "npv"):
-                shown[name] += notes.mark(
-                    caveat(study, each) if isinstance(rates[name], Estimate) else ""
-                )
-            rows.append([*keys(study, each), title(kind), *shown.values()])
+            rates = (notes.cell(getattr(own.classification, name), 2) for name in _RATES)
+            rows.append([*keys(study, each), title(kind), *rates])
     note = "PPV and NPV are the positive and negative predictive values. Intervals are Wilson's"
-    note += ", widened by the privacy noise." if study.private else "."
+    causes = ["censoring"] * any(each.censored for each in found) + [
+        "privacy noise"
+    ] * study.private
+    note += f", widened for {listed(causes)}." if causes else "."
     columns = ["Cohort", "Outcome", "Model", *_RATES.values()]
     caption = "Accuracy at the threshold (95% interval)"
     return Table("classification", caption, columns, rows, notes.under(note), keys=2)

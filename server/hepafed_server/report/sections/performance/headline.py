@@ -3,12 +3,12 @@
 import math
 from collections.abc import Sequence
 
-from hepafed_server.report.sections.performance.labels import caveat
+from hepafed_server.report.sections.performance.labels import missing_site, quoted, spoken
 from hepafed_server.report.wording import in_a_sentence, listed, number, with_interval
 from hepafed_shared.analyses.performance.assessment import Assessment
 from hepafed_shared.analyses.performance.ranking import ALIKE
 from hepafed_shared.stats.estimate import Absent, Estimate
-from hepafed_shared.study.clinical.catalogue import scores_of
+from hepafed_shared.study.clinical.catalogue import comparators_of
 from hepafed_shared.study.schema import Study
 
 
@@ -32,7 +32,7 @@ def headline(study: Study, found: Sequence[Assessment]) -> str:
         figures = (number(auc.value, 2) for auc in aucs if isinstance(auc, Estimate))
         paragraphs[0] += f" In internal validation it reached {listed(figures)}."
     paragraphs.append(_yardstick(study, judged))
-    paragraphs.append(_clinical_scores(study, judged))
+    paragraphs.append(_scores(study, judged))
     if study.private:
         paragraphs.append(
             f"Every figure carries the noise of differential privacy (ε = {study.privacy.epsilon:g}"
@@ -51,10 +51,6 @@ def _withholds(each: Assessment) -> bool:
     return any(isinstance(own, Absent) and own.verdict == "withheld" for own in figures)
 
 
-def _quoted(study: Study, each: Assessment) -> str:
-    return f"“{study.label(each.outcome)}”"
-
-
 def _accuracy(study: Study, judged: list[Assessment]) -> str:
     where = "In patients of the training hospitals who were not trained on"
     if judged[0].cohort == "external":
@@ -63,13 +59,13 @@ def _accuracy(study: Study, judged: list[Assessment]) -> str:
     figures, remarks = [], []
     for each in judged:
         if isinstance(auc := each.own.discrimination.auc, Absent):
-            remarks.append(f"The AUC for {_quoted(study, each)} is {auc.reason}.")
+            remarks.append(f"The AUC for {quoted(study, each)} is {auc.reason}.")
             continue
-        figures.append(f"{with_interval(auc, 2)} for {_quoted(study, each)}")
+        figures.append(f"{with_interval(auc, 2)} for {quoted(study, each)}")
         if each.partial:
-            remarks.append(f"The AUC for {_quoted(study, each)} is {caveat(study, each)}.")
+            remarks.append(f"The AUC for {quoted(study, each)} is {missing_site(study, each)}.")
         if auc.interval and auc.interval[0] <= 0.5:
-            remarks.append(f"For {_quoted(study, each)} it was not clearly better than chance.")
+            remarks.append(f"For {quoted(study, each)} it was not clearly better than chance.")
     if figures:
         remarks.insert(
             0,
@@ -79,51 +75,53 @@ def _accuracy(study: Study, judged: list[Assessment]) -> str:
     return " ".join(remarks)
 
 
-def _verdicts(study: Study, judged: list[Assessment], name: str) -> dict[int, list[Assessment]]:
+def _verdicts(study: Study, judged: list[Assessment], name: str) -> dict[int, str]:
     """The outcomes for which the model beat the comparator (1), lost (−1) or did neither (0)."""
     verdicts: dict[int, list[Assessment]] = {}
-    for each in judged:
-        gain = each.comparators[name].gains[study.model.kind] if name in each.comparators else None
+    for each in (each for each in judged if name in each.comparators):
+        gain = each.comparators[name].models[study.model.kind].gain
         if isinstance(gain, Estimate) and gain.interval:
             verdicts.setdefault((gain.interval[0] > 0) - (gain.interval[1] < 0), []).append(each)
         elif gain == ALIKE:
             verdicts.setdefault(0, []).append(each)
-    return verdicts
+    return {verdict: _outcomes(study, own, judged) for verdict, own in sorted(verdicts.items())}
 
 
 def _yardstick(study: Study, judged: list[Assessment]) -> str:
-    verdicts = _verdicts(study, judged, "logistic")
+    verdicts, model = _verdicts(study, judged, "logistic"), in_a_sentence(study.model.kind)
     if not verdicts:
         return ""
     wording = {1: "worse", -1: "better", 0: "about as well"}
-    clauses = [
-        f"{wording[v]} for {_outcomes(study, own, judged)}" for v, own in sorted(verdicts.items())
-    ]
-    gains = (each.comparators["logistic"].gains[study.model.kind] for each in judged)
+    clauses = [f"{wording[verdict]} for {outcomes}" for verdict, outcomes in verdicts.items()]
+    gains = (each.comparators["logistic"].models[study.model.kind].gain for each in judged)
     gaps = (abs(gain.value) for gain in gains if isinstance(gain, Estimate))
     gap = math.ceil(1000 * max(gaps, default=0)) / 1000
     text = (
-        f"Compared with {in_a_sentence(study.model.kind)}, plain logistic regression did "
-        f"{', and '.join(clauses)}. Their AUCs differ by at most {gap:.3f}."
+        f"Compared with {model}, plain logistic regression did {', and '.join(clauses)}. Their "
+        f"AUCs differ by at most {gap:.3f}."
     )
-    return text if 1 in verdicts else f"{text} This study gives no reason to prefer the network."
+    return text if 1 in verdicts else f"{text} This study gives no reason to prefer {model}."
 
 
-def _clinical_scores(study: Study, judged: list[Assessment]) -> str:
-    verdicts = {name: own for name in scores_of(study) if (own := _verdicts(study, judged, name))}
-    if not verdicts:
-        return ""
-    better, worse, level = (
-        sum(len(own.get(v, ())) for own in verdicts.values()) for v in (1, -1, 0)
-    )
-    return (
-        f"Against {listed(map(in_a_sentence, verdicts))}, the model was clearly better in "
-        f"{better or 'none'} of {better + worse + level} comparisons, and clearly worse in "
-        f"{worse or 'none'}."
-    )
+def _scores(study: Study, judged: list[Assessment]) -> str:
+    """A sentence for each score, or for several that fared alike."""
+    alike: dict[tuple[tuple[int, str], ...], list[str]] = {}
+    for name in comparators_of(study):
+        if name in judged[0].comparators:
+            verdicts = tuple(reversed(_verdicts(study, judged, name).items()))
+            alike.setdefault(verdicts, []).append(spoken(study, name))
+    wording, sentences = {1: "beat", -1: "lost to", 0: "did not clearly differ from"}, []
+    for verdicts, names in alike.items():
+        whom = [listed(names), *["it" if len(names) == 1 else "them"] * 2]
+        clauses = [
+            f"{wording[v]} {who} for {own}" for (v, own), who in zip(verdicts, whom, strict=False)
+        ]
+        said = ", and ".join(clauses) or f"could not be compared with {whom[0]}"
+        sentences.append(f"The model {said}.")
+    return " ".join(sentences)
 
 
 def _outcomes(study: Study, group: list[Assessment], judged: list[Assessment]) -> str:
     if len(group) == len(judged) > 1:
         return "both outcomes" if len(group) == 2 else "every outcome"
-    return listed(_quoted(study, each) for each in group)
+    return listed(quoted(study, each) for each in group)

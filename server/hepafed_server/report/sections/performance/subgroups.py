@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from hepafed_server.report.findings import Finding, Part, Table
-from hepafed_server.report.sections.performance.labels import keys, missing_site
+from hepafed_server.report.sections.performance.labels import entry_of, keys, missing_site
 from hepafed_server.report.wording import Footnotes, entries, title
 from hepafed_shared.analyses.performance.assessment import Assessment
 from hepafed_shared.analyses.performance.subgroups import age_variable, sex_variable
@@ -27,8 +27,7 @@ def finding(study: Study, found: Sequence[Assessment]) -> Finding:
             label = name + notes.mark(missing_site(study, each))
             rows.append([*keys(study, each), label, *map(notes.cell, aucs.values())])
             for kind, auc in aucs.items():
-                cohort = results.setdefault(kind, {}).setdefault(each.cohort, {})
-                cohort.setdefault(each.outcome, {})[name] = entries({"auc": auc})
+                entry_of(results, kind, each)[name] = entries({"auc": auc})
     if not rows:
         return Finding(_TITLE, parts or ["There are too few patients or events for any."])
     note = (
