@@ -20,10 +20,15 @@ def init(
         Path, typer.Argument(help="A table, a folder with one file a site, or a REDCap dictionary.")
     ],
     out: Annotated[Path, typer.Option(help="The study file to write.")] = Path("study.toml"),
-    outcome: Annotated[str | None, typer.Option(help="The column of the outcome.")] = None,
+    outcome: Annotated[
+        str | None, typer.Option(help="The outcome's column, or its code in OMOP or FHIR.")
+    ] = None,
     site_column: Annotated[str | None, typer.Option(help="The column that names the site.")] = None,
     dictionary: Annotated[
         Path | None, typer.Option(help="REDCap's data dictionary, if it is not beside the data.")
+    ] = None,
+    index: Annotated[
+        str | None, typer.Option(help="In OMOP or FHIR, the diagnosis that defines the cohort.")
     ] = None,
     overwrite: Overwrite = False,
 ) -> None:
@@ -31,7 +36,7 @@ def init(
     from hepafed.drafting.draft import draft_study
 
     files.claim([out], overwrite=overwrite, suffixes=(".toml",))
-    files.write(out, draft_study(data, outcome, site_column, dictionary), files.PUBLIC)
+    files.write(out, draft_study(data, outcome, site_column, dictionary, index), files.PUBLIC)
     step = "Read it" if outcome else "Read it and name the outcome"
     typer.echo(f"Wrote {out}. {step}, then run: hepafed check {out} --data {data}")
 

@@ -1,6 +1,6 @@
 """A commented study file drafted from a table. Its ranges give away no patient's value."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
@@ -9,9 +9,15 @@ from hepafed.drafting import roles
 from hepafed.drafting.outcomes import DraftOutcome, draft_outcome
 from hepafed.drafting.profiles import Profile
 from hepafed.drafting.ranges import outward
+from hepafed.drafting.records import record_sections
 from hepafed.drafting.survey import survey
+from hepafed_shared.data.exports import site_exports
+from hepafed_shared.data.parsing.site import Site
 from hepafed_shared.data.readers.cells import name_key
+from hepafed_shared.data.readers.entries import stem
+from hepafed_shared.data.records.names import names_at
 from hepafed_shared.errors import HepafedError
+from hepafed_shared.study.data import Data
 from hepafed_shared.study.declarations import MOST_VARIABLES, suggestion
 from hepafed_shared.study.file import toml_key, toml_value
 
@@ -32,8 +38,16 @@ def draft_study(
     outcome: str | None = None,
     site_column: str | None = None,
     dictionary: Path | None = None,
+    index: str | None = None,
 ) -> str:
     """The text of a study file. Without an `outcome`, the likely ones are offered as comments."""
+    first = Site.at(site_exports(path)[0], Data())
+    if (names := names_at(first)).persons:
+        data = [f"site_column = {toml_value(site_column)}"] if site_column else []
+        data += [f'patient_id = "{names.id}"  # never leaves the site']
+        return _text(path, data, record_sections(first, names, outcome, index))
+    if index:
+        raise HepafedError("--index is for an OMOP or a FHIR export, and this is neither.")
     found = survey(path, dictionary)
     profiles = found.profiles
     site = _named(profiles, site_column) if site_column else None
@@ -58,11 +72,22 @@ def draft_study(
     else:
         outcomes = sorted(filter(roles.is_outcome, rest), key=lambda one: -len(one.known))
     drafted = [draft_outcome(one, rest) for one in outcomes]
+    sections = [
+        *_variables_section(rest, drafted),
+        *(f"# {toml_key(name)}: not exactly once in every table" for name in found.partial),
+        *_outcomes_section(drafted, named=bool(outcome)),
+    ]
+    return _text(path, _data_section(site, patient, found.exports), sections)
+
+
+def _text(path: Path, data: Iterable[str], sections: Iterable[str]) -> str:
     lines = [
         "# A draft. Read every line, then run: hepafed check STUDY --data DATA",
-        f"name = {toml_value(path.resolve().stem[:200] or 'study')}",
+        f"name = {toml_value(stem(path.resolve())[:200] or 'study')}",
         "seed = 1",
-        *_data_section(site, patient, found.exports),
+        "",
+        "[data]",
+        *data,
         "",
         "[validation]",
         "held_out = []  # sites that are never trained on, for external validation",
@@ -70,9 +95,7 @@ def draft_study(
         "",
         "[model]",
         'kind = "ai-avb"  # or "logistic"',
-        *_variables_section(rest, drafted),
-        *(f"# {toml_key(name)}: not exactly once in every table" for name in found.partial),
-        *_outcomes_section(drafted, named=bool(outcome)),
+        *sections,
         "",
         "[privacy]",
         "# epsilon = 8  # turns differential privacy on; `hepafed sweep` shows what it costs",
@@ -90,7 +113,6 @@ def _named(profiles: list[Profile], name: str) -> Profile:
 
 
 def _data_section(site: Profile | None, patient: Profile | None, exports: int) -> Iterator[str]:
-    yield from ("", "[data]")
     if site:
         yield f"site_column = {toml_value(site.name)}  # {site.distinct} sites"
     elif exports == 1:

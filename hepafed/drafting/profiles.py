@@ -146,12 +146,12 @@ def as_declared(found: Profile, field: Field) -> Profile:
         levels = tuple(
             int(code) if re.fullmatch(r"0|-?[1-9]\d*", code) else code for code in choices
         )
-        values = pd.Index(list(map(token, levels))).get_indexer(
+        places = pd.Index(list(map(token, levels))).get_indexer(
             pd.Index(list(map(token, found.written)))
         )
         labels = tuple(choices.values())
         missing = tuple(code for code in field.choices if code not in choices)
-        found = replace(found, values=np.where(values < 0, np.nan, values), distinct=len(levels))
+        found = replace(found, values=np.where(places < 0, np.nan, places), distinct=len(levels))
         return replace(found, kind="category", levels=levels, labels=labels, missing=missing)
     if field.validation.startswith(("number", "integer", "float", "int")) or field.kind in (
         "calc",

@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
-import pyarrow as pa
 
 from hepafed.drafting.profiles import Profile, as_declared, profile_of
 from hepafed_shared.data.exports import site_exports
@@ -90,15 +89,6 @@ def _require_header(table: Table) -> None:
 
 
 def _stacked(tables: list[Table], names: list[str]) -> Table:
-    columns = []
-    for name in names:
-        parts = [table.columns[table.find(name)[0]] for table in tables]
-        starts = np.cumsum([0, *(len(part.texts) for part in parts)])
-        codes = np.concatenate(
-            [part.codes + start for part, start in zip(parts, starts, strict=False)]
-        )
-        texts = pa.concat_arrays([part.texts for part in parts])
-        stored = np.concatenate([part.stored for part in parts])
-        columns.append(replace(parts[0], texts=texts, codes=codes, stored=stored))
+    columns = [Cells.joined([one.columns[one.find(name)[0]] for one in tables]) for name in names]
     rows = np.concatenate([table.rows for table in tables])
     return replace(tables[0], headers=names, columns=columns, rows=rows)

@@ -10,6 +10,7 @@ from hepafed_shared.study.columns import ColumnOutcome, Level, Number
 from hepafed_shared.study.file import toml_key, toml_value
 from hepafed_shared.study.schema import Study
 
+_TESTS = "a test in measurements"
 _MAPPING_HEAD = """\
 # Only for an export that differs from the template. Remove the # from the lines that you need.
 # Keep this file in the folder of tables, or beside a single file SITE.csv as SITE.mapping.toml.
@@ -44,14 +45,16 @@ class _Entry:
 def template_files(study: Study) -> dict[str, str]:
     """Each file's text, by its name."""
     entries = [*_entries(study), *_record_entries(study)]
-    tables = dict.fromkeys(entry.table for entry in entries)
+    tables = dict.fromkeys(entry.table for entry in entries if entry.table != _TESTS)
     files = {
         f"{table}.csv": csv_text([[entry.column for entry in entries if entry.table == table]])
         for table in tables
     }
     headers = [field.name for field in fields(_Entry)]
     files["dictionary.csv"] = csv_text([headers, *map(astuple, entries)])
-    files["mapping.toml"] = _MAPPING_HEAD + "".join(_mapping_lines(study, entries))
+    files["mapping.toml"] = _MAPPING_HEAD + "".join(
+        _mapping_lines(study, [one for one in entries if one.table != _TESTS])
+    )
     return files
 
 
@@ -67,6 +70,11 @@ def _entries(study: Study) -> Iterator[_Entry]:
         missing = _listed(["empty", *dict.fromkeys(marks)])
         if isinstance(variable, Number):
             low, high = variable.range
+            if test := study.records.measurements.get(name) if study.records else None:
+                meaning += f": the latest value in {test.window:g} days up to the index date"
+                codes = _listed(test.codes)
+                yield _Entry(_TESTS, name, meaning, "number", variable.unit, low, high, codes)
+                continue
             yield _Entry("patients", name, meaning, "number", variable.unit, low, high, "", missing)
         elif name == study.data.patient_id:
             yield _Entry("patients", name, meaning, "text", missing="not allowed")

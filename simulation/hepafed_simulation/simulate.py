@@ -1,5 +1,6 @@
 """Rehearses a study on one machine, through the same apps, masks and ledgers as a live one."""
 
+import logging
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from functools import partial
@@ -17,6 +18,7 @@ from hepafed_server.transport.federation import Progress
 from hepafed_server.transport.journal import Journal
 from hepafed_shared.analyses.planning import plan_of
 from hepafed_shared.data.censoring import require_reached
+from hepafed_shared.data.hints import unmatched_hints
 from hepafed_shared.data.loading import from_frame, load_sites
 from hepafed_shared.errors import HepafedError
 from hepafed_shared.protocol.patients import Patients
@@ -80,6 +82,8 @@ def assemble(
     read = load_study(Path(study), [settings] if isinstance(settings, str) else settings)
     consortium = Consortium.of(read, _sites(read, data), device)
     require_reached(read, consortium.patients.values())
+    for hint in unmatched_hints(consortium.patients.values()):
+        logging.getLogger(__name__).warning("Warning: %s", hint)
     plan_of(consortium.proposal.study, consortium.proposal.roles).multipliers  # noqa: B018
     return consortium
 

@@ -44,14 +44,13 @@ def read_patients(
         _report_repeats(reader, id_column, ids, None if study.records else sites)
     elif id_column and reader.has(id_column):
         ids = reader.ids(id_column, required=False)
-    own, derived = declared.read_columns(study, reader, outcomes=outcomes), declared.Parsed()
+    parsed = declared.read_columns(study, reader, outcomes=outcomes)
     included = declared.read_included(study, reader) if outcomes else np.ones(size, bool)
     treated = declared.read_treated(study, reader) if outcomes else np.full(size, np.nan)
     if study.records and ids is not None:
-        derived = records.read_records(study, site, reader, ids, outcomes=outcomes)
-    values = own.values | derived.values
-    settle(study, values, own.bounds | derived.bounds)
-    events, times = own.events | derived.events, own.times | derived.times
+        parsed.add(records.read_records(study, site, reader, ids, outcomes=outcomes))
+    values, events, times = parsed.values, parsed.events, parsed.times
+    settle(study, values, parsed.bounds)
     _add_competing(study, events, times)
     labels = {name: _labels(study.outcomes[name], times[name], events[name]) for name in events}
     return Patients(
@@ -63,6 +62,7 @@ def read_patients(
         included=included,
         treated=treated,
         notes=tuple(map(str, dict.fromkeys(site.notes))),
+        unmatched=frozenset(study.code_lists().keys() - parsed.matched),
     )
 
 

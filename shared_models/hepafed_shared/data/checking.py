@@ -12,6 +12,7 @@ import numpy as np
 from hepafed_shared.data import shift
 from hepafed_shared.data.censoring import Censoring, censoring
 from hepafed_shared.data.exports import read_sites
+from hepafed_shared.data.hints import unmatched_hints
 from hepafed_shared.data.readers.problems import Problem, counted, quoted
 from hepafed_shared.protocol.patients import Patients
 from hepafed_shared.protocol.preprocessing import (
@@ -64,7 +65,7 @@ def check(
     sites, problems = read_sites(study, path, several=False, mapping=mapping, outcomes=outcomes)
     faulty = {problem.column for problem in problems}
     pooled = _pooled(study, list(sites.values()))
-    warnings = []
+    warnings = unmatched_hints(sites.values()) if outcomes and not problems else []
     for name, patients in sites.items():
         found = shift.warnings(study, patients, pooled, exact=True)
         found += _gaps(study, patients, faulty, outcomes)

@@ -11,8 +11,8 @@ from hepafed_shared.data.parsing.mapping import mapping_path
 from hepafed_shared.data.parsing.reader import Reader
 from hepafed_shared.data.parsing.site import PATIENT_TABLES, Site
 from hepafed_shared.data.readers.cells import name_key
-from hepafed_shared.data.readers.entries import Entry, inside, stem, visible
-from hepafed_shared.data.readers.files import entries
+from hepafed_shared.data.readers.entries import Entry, inside, stem, suffix, visible
+from hepafed_shared.data.readers.files import NDJSON, entries
 from hepafed_shared.data.readers.limits import require_at_most
 from hepafed_shared.data.readers.problems import DataError, Problem, table_error
 from hepafed_shared.errors import HepafedError
@@ -29,6 +29,7 @@ def site_exports(path: Path) -> list[Entry]:
         return [path]
     exports = entries(root)
     named = any(name_key(stem(one)) in PATIENT_TABLES for one in exports if not one.is_dir())
+    named |= any(suffix(one) == NDJSON for one in exports)
     packed = root is not path and len(exports) == 1
     if named or packed or mapping_path(path).exists() or mapping_path(root).exists():
         return [path]

@@ -1,5 +1,7 @@
 """Doubts about one site's values that need no other site to raise them."""
 
+from collections.abc import Collection
+
 import numpy as np
 
 from hepafed_shared.data.parsing.conversion import Quantity
@@ -65,3 +67,10 @@ def follow_up_hints(study: Study, patients: Patients) -> list[str]:
                 "another unit, set it in the site's mapping file."
             )
     return hints
+
+
+def unmatched_hints(sites: Collection[Patients]) -> list[str]:
+    """A small site may well lack a condition, so only what no site has is named."""
+    if not sites or not (keys := frozenset.intersection(*(site.unmatched for site in sites))):
+        return []
+    return [f"no record is on these lists, so check their codes: {', '.join(sorted(keys))}."]

@@ -38,6 +38,8 @@ class Patients:
     """1 for the comparison's treatment and 0 for its reference."""
     notes: tuple[str, ...] = ()
     """What was read but may not be what the site meant, for its own steward."""
+    unmatched: frozenset[str] = frozenset()
+    """The keys of the study's lists of codes that none of the export's records is on."""
 
     def __len__(self) -> int:
         return len(self.values)

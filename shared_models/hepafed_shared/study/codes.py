@@ -4,7 +4,7 @@ import re
 from functools import cached_property
 from typing import Annotated, Literal
 
-from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field, StrictInt
 
 from hepafed_shared.arrays import Frozen
 from hepafed_shared.study.columns import Level, token
@@ -12,6 +12,11 @@ from hepafed_shared.study.columns import Level, token
 System = Literal["icd9", "icd10"]
 SYSTEMS: dict[System, str] = {"icd9": "ICD-9", "icd10": "ICD-10"}
 MOST_CODES = 2000
+Concepts = Annotated[
+    tuple[Annotated[StrictInt, Field(gt=0, lt=2**63)], ...],
+    Field(max_length=MOST_CODES, exclude_if=lambda concepts: not concepts),
+]
+"""OMOP's standard concept ids. Each stands for its descendants too."""
 
 _PREFIXES: dict[System, str] = {
     "icd9": r"\d{3}(\.?\d\d?)?|V\d\d(\.?\d\d?)?|E\d{3}(\.?\d)?",
@@ -65,10 +70,11 @@ class Codes(Frozen):
     )
     codes: tuple[Level, ...] = Field((), max_length=MOST_CODES)
     """Codes or names of any other kind. They are matched whole."""
+    concepts: Concepts = ()
 
     @property
     def listed(self) -> bool:
-        return bool(self.icd9 or self.icd10 or self.codes)
+        return bool(self.icd9 or self.icd10 or self.codes or self.concepts)
 
     @cached_property
     def spans(self) -> dict[System, list[tuple[str, str]]]:

@@ -9,6 +9,7 @@ from pydantic import Discriminator, Field, StrictInt, Tag
 
 from hepafed_shared.arrays import Frozen
 from hepafed_shared.study.clinical_sections import Comparator, Comparison, Criterion, Scores
+from hepafed_shared.study.codes import Codes
 from hepafed_shared.study.columns import ColumnOutcome, Name, Variable
 from hepafed_shared.study.data import Data
 from hepafed_shared.study.records import RecordOutcome, Records
@@ -100,6 +101,23 @@ class Declarations(Frozen):
     def kinds(self) -> list[str]:
         """The models that are trained: the study's own, then the logistic yardstick."""
         return list(dict.fromkeys([self.model.kind, "logistic"]))
+
+    def code_lists(self) -> dict[str, Codes]:
+        """Every list that dated records are matched with, by its key in the study file."""
+        records, lists = self.records or Records(), dict[str, Codes]()
+        lists |= {
+            f"records.conditions.{n}": own for n, own in records.conditions.items() if own.listed
+        }
+        lists |= {f"records.drugs.{n}": own.listed for n, own in records.drugs.items()}
+        lists |= {
+            f"records.measurements.{n}": own.listed for n, own in records.measurements.items()
+        }
+        for name, outcome in self.outcomes.items():
+            if isinstance(outcome, RecordOutcome):
+                lists |= {f"outcomes.{name}": outcome} if outcome.listed else {}
+                if isinstance(outcome.competing, Codes):
+                    lists[f"outcomes.{name}.competing"] = outcome.competing
+        return lists | ({"records.index": records.index} if records.index else {})
 
     def label(self, name: str) -> str:
         """How a variable or an outcome is called in a report."""

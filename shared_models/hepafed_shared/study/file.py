@@ -73,9 +73,13 @@ def toml_key(name: str) -> str:
 
 
 def _line_of(error: Exception, text: str) -> str:
-    """The line that the parser stopped at, with any invisible character spelt out."""
+    """The line that the parser stopped at, with any invisible character spelt out.
+
+    One that could hold a password is not shown.
+    """
     numbers = re.findall(r"at line (\d+)", str(error))
-    return "".join("\n  " + repr(text.split("\n")[int(at) - 1][:200]) for at in numbers)
+    lines = [text.split("\n")[int(at) - 1][:200] for at in numbers]
+    return "".join(f"\n  {line!r}" for line in lines if not re.search("(?i)://|password", line))
 
 
 def validated(kind: type[ModelT], document: dict[str, Any], source: str) -> ModelT:

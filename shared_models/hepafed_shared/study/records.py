@@ -1,4 +1,4 @@
-"""The study file's [records] section: dated diagnoses and prescriptions."""
+"""The study file's [records] section: dated diagnoses, prescriptions and measurements."""
 
 from collections import Counter
 from collections.abc import Collection, Iterator
@@ -7,8 +7,8 @@ from typing import Annotated, Literal, Self
 from pydantic import Discriminator, Field, StrictFloat, StringConstraints, Tag, model_validator
 
 from hepafed_shared.arrays import Frozen
-from hepafed_shared.study.codes import MOST_CODES, Codes
-from hepafed_shared.study.columns import Category, Name, Number, Outcome, Variable
+from hepafed_shared.study.codes import MOST_CODES, Codes, Concepts
+from hepafed_shared.study.columns import Category, Level, Name, Number, Outcome, Variable
 
 YEAR = 365.25
 MOST_CLASSES = 200
@@ -37,9 +37,9 @@ class RecordOutcome(Outcome, Codes):
     @model_validator(mode="after")
     def _has_one_source(self) -> Self:
         if self.death == self.listed:
-            raise ValueError("give either codes (icd9, icd10 or codes) or death = true")
+            raise ValueError("give either codes (icd9, icd10, codes or concepts) or death = true")
         if isinstance(self.competing, Codes) and not self.competing.listed:
-            raise ValueError("competing: list its codes under icd9, icd10 or codes")
+            raise ValueError("competing: list its codes under icd9, icd10, codes or concepts")
         return self
 
 
@@ -51,7 +51,7 @@ class Condition(Codes):
     @model_validator(mode="after")
     def _has_codes(self) -> Self:
         if not (self.listed or self.includes):
-            raise ValueError("list its codes under icd9, icd10 or codes")
+            raise ValueError("list its codes under icd9, icd10, codes or concepts")
         return self
 
 
@@ -67,15 +67,42 @@ class DrugClass(Frozen):
     usual_dose: StrictFloat | None = Field(None, gt=0)
     """Stands in for an unknown dose. The median would not do, since most patients take none."""
     unit: Name = "mg"
+    codes: tuple[Level, ...] = Field((), max_length=MOST_CODES, exclude_if=lambda codes: not codes)
+    """Such as RxNorm's. They are matched whole."""
+    concepts: Concepts = ()
+
+    @property
+    def listed(self) -> Codes:
+        return Codes(codes=self.codes, concepts=self.concepts)
 
     @model_validator(mode="after")
     def _has_drugs(self) -> Self:
-        if not (self.atc or self.names):
-            raise ValueError("list its drugs under atc or names")
+        if not (self.atc or self.names or self.codes or self.concepts):
+            raise ValueError("list its drugs under atc, names, codes or concepts")
         if (self.max_dose is None) != (self.usual_dose is None):
             raise ValueError("give both usual_dose and max_dose, or neither")
         if (self.usual_dose or 0) > (self.max_dose or 0):
             raise ValueError("usual_dose is above max_dose")
+        return self
+
+
+class Measurement(Frozen):
+    """Where one of the study's numbers is found among dated laboratory values."""
+
+    codes: tuple[Level, ...] = Field((), max_length=MOST_CODES)
+    """The test's LOINC codes or names. They are matched whole."""
+    concepts: Concepts = ()
+    window: StrictFloat = Field(90.0, ge=0)
+    """The latest value in so many days up to the index date counts."""
+
+    @property
+    def listed(self) -> Codes:
+        return Codes(codes=self.codes, concepts=self.concepts)
+
+    @model_validator(mode="after")
+    def _has_codes(self) -> Self:
+        if not (self.codes or self.concepts):
+            raise ValueError("list the test under codes or concepts")
         return self
 
 
@@ -89,6 +116,10 @@ class Records(Frozen):
     """A skipped diagnosis is no input. If it is of an outcome, that label is unknown."""
     conditions: dict[Name, Condition] = Field(default_factory=dict, max_length=MOST_CLASSES)
     drugs: dict[Name, DrugClass] = Field(default_factory=dict, max_length=MOST_CLASSES)
+    measurements: dict[Name, Measurement] = Field(
+        default_factory=dict, max_length=MOST_CLASSES, exclude_if=lambda tests: not tests
+    )
+    """By the name of the number in [variables] that each gives."""
 
     def variables(self) -> dict[str, Variable]:
         """The variables that are derived from the records."""
@@ -119,7 +150,14 @@ class Records(Frozen):
         if any(drug.max_dose for drug in self.drugs.values()):
             prescriptions |= {"dose": "the daily dose", "dose_unit": "such as mg; may be left out"}
         tables = {"patients": patients, "diagnoses": diagnoses}
-        return tables | ({"prescriptions": prescriptions} if self.drugs else {})
+        measurements = {
+            "date": when,
+            "test": "its LOINC code or its name",
+            "value": "the result, as a number or a bound such as <5",
+            "unit": "may be left out if every result is in the study's unit",
+        }
+        tables |= {"prescriptions": prescriptions} if self.drugs else {}
+        return tables | ({"measurements": measurements} if self.measurements else {})
 
     def check(self, patient_id: str | None, declared: Collection[str]) -> None:
         """Raises ValueError where the rest of the study file does not fit this section."""
@@ -149,7 +187,7 @@ class Records(Frozen):
     @model_validator(mode="after")
     def _is_coherent(self) -> Self:
         if self.index and not self.index.listed:
-            raise ValueError("index: list its codes under icd9, icd10 or codes")
+            raise ValueError("index: list its codes under icd9, icd10, codes or concepts")
         for name, count in Counter(name for name, _ in self._all_variables()).items():
             if count > 1:
                 raise ValueError(f"two conditions or drugs give the variable {name!r}; rename one")

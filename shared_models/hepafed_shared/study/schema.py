@@ -40,6 +40,9 @@ class Study(Declarations):
             raise ValueError("outcomes: an outcome found in dated records needs [records]")
         if self.records:
             self.records.check(self.data.patient_id, self.variables)
+            numbers = [name for name, own in self.variables.items() if own.type == "number"]
+            for name in self.records.measurements:
+                self.require("records.measurements", name, numbers)
         check_relations(self.relations, self.columns, self.outcomes, self.records or Records())
         checks.check_scores(self)
         checks.check_comparators(self)

@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections.abc import Iterable
 
-_PREFIXES = {"": 1.0, "d": 1e-1, "c": 1e-2, "m": 1e-3, "u": 1e-6, "n": 1e-9, "p": 1e-12}
+_PREFIXES = {"k": 1e3, "": 1.0, "d": 1e-1, "c": 1e-2, "m": 1e-3, "u": 1e-6, "n": 1e-9, "p": 1e-12}
 _LITRES = {"l": 1.0, "dl": 1e-1, "100ml": 1e-1, "ml": 1e-3, "ul": 1e-6, "mm3": 1e-6, "nl": 1e-9}
 _DAY = 86_400.0
 _YEAR = 365.25 * _DAY
@@ -119,6 +119,8 @@ def other_units(unit: str, analyte: str | None) -> dict[str, float]:
 def _spelling(unit: str) -> str:
     raised = re.sub("(?<=10)(?=[⁰¹²³⁴-⁹])", "^", unit)
     text = "".join(unicodedata.normalize("NFKC", raised).split())
+    # UCUM, which OMOP and FHIR use, writes mm[Hg], [IU]/L, [lb_av] and {beats}/min.
+    text = re.sub(r"\{.*?\}|_av\]|_i\]|[][]", "", text) or ("1" if text else "")
     text = _BY_CASE.get(text, text).lower()
     text = re.sub("^(μ|mc|micro)", "u", text).replace("/μ", "/u").replace("/mc", "/u")
     return re.sub(r"^[x×*]?10(\^|\*\*?|e)?(?=\d+/)", "10^", text.replace("mm^3", "mm3"))
@@ -135,7 +137,7 @@ def _measure(unit: str, analyte: str | None) -> tuple[str, float] | None:
     litres = _LITRES[volume]
     if count := re.fullmatch(r"(?:10\^(\d\d?)|(k))?(?:cells)?", amount):
         return "count/volume", 10.0 ** int(count[1] or (3 if count[2] else 0)) / litres
-    if not (parts := re.fullmatch("([dcmunp]?)(g|mol|eq|i?u|kat)", amount)):
+    if not (parts := re.fullmatch("([kdcmunp]?)(g|mol|eq|i?u|kat)", amount)):
         return None
     size = _PREFIXES[parts[1]] / litres
     base = "mol" if parts[2] == "eq" and analyte in _MONOVALENT else parts[2]

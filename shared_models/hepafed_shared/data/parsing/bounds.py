@@ -1,13 +1,13 @@
 """Cells such as <0.5 and >89, which say where a value lies and not what it is."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
 from hepafed_shared.arrays import Bools, Floats, Ints
-from hepafed_shared.data.parsing.column import Column
 from hepafed_shared.study import units
 from hepafed_shared.study.clinical.eligibility import ELIGIBLE, first_failed
 from hepafed_shared.study.columns import DetectionLimits, Number
@@ -21,7 +21,9 @@ _HAIR = 1e-6
 class Bounds:
     """One column's bounds, row by row."""
 
-    column: Column
+    report: Callable[[Bools, str], None]
+    """Records a problem with some of the rows."""
+    where: str
     limits: Floats
     """In the study's unit. NaN where the cell is no bound."""
     signs: Ints
@@ -29,10 +31,8 @@ class Bounds:
     """Whether they were read by a setting for the whole table, and not by their own."""
 
     def refuse(self, rows: Bools, cause: str, rules: str = '"limit", "half" or "missing"') -> None:
-        marked = np.zeros(len(self.column.cells.texts), bool)
-        marked[self.column.cells.codes[rows]] = True
         advice = f"Set detection_limits = {rules} for this variable in the study, or for this "
-        self.column.refuse(marked, f"{cause} {advice}column in {self.column.where}.")
+        self.report(rows, f"{cause} {advice}column in {self.where}.")
 
 
 def is_duration(name: str, unit: str | None) -> bool:

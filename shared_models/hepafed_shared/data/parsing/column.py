@@ -64,6 +64,11 @@ class Column:
                 Problem(self.table.source, self.name, numbers, message, self.header)
             )
 
+    def refuse_rows(self, rows: Bools, message: str) -> None:
+        """Records a problem with the marked rows, if any, and quotes the first few."""
+        if rows.any():
+            self.report(rows, f"{quoted(self.cells.take(rows).texts[:4].to_pylist())}: {message}")
+
     def refuse(self, texts: Bools, message: str) -> None:
         """Records a problem with the marked texts, if any, and quotes the first few."""
         if texts.any():

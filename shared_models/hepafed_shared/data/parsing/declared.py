@@ -22,6 +22,12 @@ class Parsed:
     events: dict[str, Floats] = field(default_factory=dict)
     times: dict[str, Floats] = field(default_factory=dict)
     bounds: dict[str, Bounds] = field(default_factory=dict)
+    matched: set[str] = field(default_factory=set)
+    """The keys of the study's lists of codes that some record is on."""
+
+    def add(self, other: "Parsed") -> None:
+        for name, own in vars(self).items():
+            own.update(getattr(other, name))
 
 
 def expected_levels(study: Study) -> dict[str, tuple[Level, ...]]:
@@ -53,10 +59,15 @@ def time_unit(study: Study, column: str) -> str | None:
     return study.data.time_unit or (last if len(last) > 3 and units.is_time(last) else None)
 
 
+def is_measured(study: Study, patients: Reader, name: str) -> bool:
+    """Whether a variable comes from dated measurements, and not from the patients' table."""
+    return bool(study.records and name in study.records.measurements and not patients.has(name))
+
+
 def read_columns(study: Study, reader: Reader, *, outcomes: bool) -> Parsed:
     parsed = Parsed()
     for name, variable in study.variables.items():
-        if not (outcomes or variable.input or reader.has(name)):
+        if is_measured(study, reader, name) or not (outcomes or variable.input or reader.has(name)):
             continue
         if isinstance(variable, Category):
             parsed.values[name] = reader.levels(name, variable.levels, variable.missing)

@@ -83,6 +83,8 @@ class TableMapping(Frozen):
     dates: DateOrder | None = None
     detection_limits: DetectionLimits | None = None
     missing: tuple[Level, ...] = ()
+    other_codes: Literal["refuse", "skip"] = "refuse"
+    """For diagnoses with no ICD code, where one of the study's lists has nothing else."""
     absent: tuple[Name, ...] = ()
     """Columns that the site does not have. They are missing for every patient."""
     columns: dict[Name, _Column] = Field(default_factory=dict)
@@ -107,10 +109,29 @@ class TableMapping(Frozen):
 _AS_IN_THE_STUDY = ColumnMapping()
 
 
+def _without_password(url: str) -> str:
+    if re.search(r"(?i)://[^/@]*:.*@|\b(password|passwd|pwd)(=|%3D)", url):
+        raise ValueError(
+            "take the password out, and put it in the variable that password_env names"
+        )
+    return url
+
+
+class DatabaseMapping(Frozen):
+    url: Annotated[str, AfterValidator(_without_password)]
+    """SQLAlchemy's, such as postgresql://reader@host/name."""
+    password_env: Name = "HEPAFED_DATABASE_PASSWORD"
+    schemas: tuple[Name, ...] = ()
+    """Where tables are looked for, in this order. The default is the user's own."""
+
+
 class SiteMapping(TableMapping):
     """The top level describes the patients' table, and gives the other tables their defaults."""
 
     format: Literal[1] = 1
+    database: DatabaseMapping | None = None
+    cohort: int | None = None
+    """The study's cohort_definition_id, where OMOP's cohort table holds several."""
     dictionary: Name | None = None
     """REDCap's data dictionary, from the export's folder, if its name does not tell."""
     tables: dict[Name, TableMapping] = Field(default_factory=dict)
@@ -123,7 +144,7 @@ class SiteMapping(TableMapping):
 
     def table(self, name: str) -> TableMapping:
         own = self.tables.get(name, TableMapping())
-        shared = {"encoding", "decimal", "dates", "detection_limits", "missing"}
+        shared = {"encoding", "decimal", "dates", "detection_limits", "missing", "other_codes"}
         return own.model_copy(
             update={key: getattr(self, key) for key in shared - own.model_fields_set}
         )

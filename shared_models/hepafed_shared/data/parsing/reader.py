@@ -22,7 +22,7 @@ from hepafed_shared.data.parsing.conversion import Quantity, in_study_unit
 from hepafed_shared.data.parsing.dates import date_orders, looks_like_dates, read_dates
 from hepafed_shared.data.parsing.identifiers import read_ids, read_texts
 from hepafed_shared.data.parsing.levels import read_levels
-from hepafed_shared.data.parsing.mapping import TableMapping
+from hepafed_shared.data.parsing.mapping import ColumnMapping, TableMapping
 from hepafed_shared.data.parsing.numbers import decimal_marks, read_numbers
 from hepafed_shared.data.parsing.repeats import Repeats
 from hepafed_shared.data.readers.cells import Cells, Table, name_key
@@ -70,6 +70,19 @@ class Reader:
         part.table = self.table.take(rows)
         return part
 
+    def silenced(self) -> Self:
+        """Its faults go unreported."""
+        silent = copy(self)
+        silent.problems = []
+        return silent
+
+    def with_column(self, name: str, mapped: ColumnMapping) -> Self:
+        own = copy(self)
+        own.mapping = self.mapping.model_copy(
+            update={"columns": self.mapping.columns | {name: mapped}}
+        )
+        return own
+
     def has(self, name: str) -> bool:
         """Whether the file has the column, or the mapping accounts for it."""
         return all(self.table.find(header) for header in self.mapping.headers(name))
@@ -104,6 +117,7 @@ class Reader:
         `stated` holds the signs of bounds that are written in another column.
         """
         mapped, column = self.mapping.of(name), self._column(name, variable.missing)
+        written: Floats
         if mapped.between:
             written = self.dates(name, mapped.between[1]) - self.dates(name, mapped.between[0])
             signs: Ints = np.zeros(len(self), int)
@@ -125,7 +139,7 @@ class Reader:
         if not signs.any():
             return values, None
         limits = convert(np.where(signs != 0, written, np.nan), (-np.inf, np.inf))
-        bounds = Bounds(column, limits, signs, shared_rule=not own)
+        bounds = Bounds(column.refuse_rows, self._where, limits, signs, shared_rule=not own)
         if rule is None:
             bounds.refuse(signs != 0, "a bound, not a value.")
         return values, bounds if rule else None

@@ -1,7 +1,7 @@
 """One site's tables, by the names that the study knows them by."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 from functools import cached_property
 from pathlib import Path
@@ -21,11 +21,12 @@ from hepafed_shared.data.parsing.reader import Reader
 from hepafed_shared.data.parsing.redcap import Dictionary, dictionaries_beside
 from hepafed_shared.data.parsing.repeats import Repeats
 from hepafed_shared.data.readers.cells import Table, name_key
-from hepafed_shared.data.readers.entries import Entry, inside, parent
-from hepafed_shared.data.readers.files import Files
+from hepafed_shared.data.readers.entries import Entry, inside, parent, suffix
+from hepafed_shared.data.readers.fhir import BulkExport
+from hepafed_shared.data.readers.files import NDJSON, SQLITE, Files, table_files
 from hepafed_shared.data.readers.frames import Frames
 from hepafed_shared.data.readers.problems import Problem, quoted, table_error
-from hepafed_shared.data.readers.source import Opener, Request, Source
+from hepafed_shared.data.readers.source import Among, Filter, Opener, Request, Source
 from hepafed_shared.study.data import Data
 
 PATIENT_TABLES = ("patients", "patient", "person")
@@ -43,6 +44,7 @@ class Site:
     problems: list[Problem] = field(default_factory=list)
     notes: list[Problem] = field(default_factory=list)
     """Doubts that do not stop the data from loading."""
+    _read_before: dict[str, Reader] = field(default_factory=dict)
 
     @classmethod
     def at(
@@ -57,7 +59,7 @@ class Site:
             raise table_error(path, "there is no such file or folder.")
         found = find_mapping(path, given)
         mapping, name = load_mapping(found), (found or mapping_path(path)).name
-        return cls(path, data, mapping, name, Files(inside(path)))
+        return cls(path, data, mapping, name, _source(path, mapping, found))
 
     def reader(self, table: Table, name: str | None = None) -> Reader:
         """For the named table of the mapping, or else for the patients' table."""
@@ -75,7 +77,7 @@ class Site:
     @cached_property
     def dictionary_files(self) -> list[Entry]:
         """Where REDCap's data dictionary may be."""
-        if not isinstance(self.source, Files) or not self.source.files:
+        if type(self.source) is not Files or not self.source.files:
             return []
         file = self.source.files[0]
         if self.mapping.dictionary:
@@ -101,19 +103,34 @@ class Site:
             place = self.source.only()
         if place is None:
             raise table_error(self.path, self._not_found(self.mapping.name or "patients", ""))
-        return self._read(place, None, list(expected))
+        return self._read(place, None, Request(list(expected), whole=True))
 
     def table(
-        self, name: str, *aliases: str, expected: Iterable[str] = (), required: bool = True
+        self,
+        name: str,
+        *aliases: str,
+        expected: Iterable[str] = (),
+        required: bool = True,
+        where: Filter = (),
+        distinct: bool = False,
+        whole: bool = False,
     ) -> Reader | None:
-        """Another table. One that the mapping lists as absent is not missed."""
+        """Another table. One that the mapping lists as absent is not missed.
+
+        The last three are as in `Request`. A file is read once, with all of its rows.
+        """
+        if name in self._read_before:
+            return self._read_before[name]
         mapping = self.mapping.table(name)
         for key in self.mapping.tables.keys() - {name}:
             if get_close_matches(name_key(key), map(name_key, (name, *aliases)), cutoff=0.85):
                 message = f"[tables.{key}] would go unused. Call it [tables.{name}]."
                 self.problems.append(Problem(self.mapping_name, None, (), message))
         if place := self._find(mapping, (name, *aliases)):
-            return self._read(place, name, list(expected))
+            request = Request(list(expected), where=where, distinct=distinct, whole=whole)
+            reader = self._read(place, name, request)
+            self._read_before.update({} if self.source.filters else {name: reader})
+            return reader
         if mapping.name or (required and name not in self.mapping.absent):
             message = self._not_found(mapping.name or name, f" under [tables.{name}]")
             message += f' If the site keeps none, write absent = ["{name}"] at the top.'
@@ -132,12 +149,19 @@ class Site:
             f"{self.mapping_name}."
         )
 
-    def _read(self, opener: Opener, name: str | None, expected: list[str]) -> Reader:
+    def _read(self, opener: Opener, name: str | None, request: Request) -> Reader:
+        """The `request` is in the study's names."""
+        expected = request.headers
         mapping = self.mapping if name is None else self.mapping.table(name)
         headers = [header for column in expected for header in mapping.headers(column)]
         fields = self.dictionary.fields if name is None and self.dictionary else []
         labels = [field.label for field in fields if headers]
-        table = opener(Request(headers + labels, mapping.encoding, mapping.sheet))
+        where = [
+            [Among(own, one.values) for one in choices for own in mapping.headers(one.column)]
+            for choices in request.where
+        ]
+        request = replace(request, headers=headers + labels, where=where)
+        table = opener(replace(request, encoding=mapping.encoding, sheet=mapping.sheet))
         if fields and self.dictionary:
             table = self.dictionary.decode(table) or table
         if len(headers) > 2 and not any(map(table.find, headers)):
@@ -148,6 +172,23 @@ class Site:
                 + garbled(table.headers, "that file"),
             )
         reader = self.reader(table, name) if name else self.reader_by_patient(table)
-        if expected:
+        if expected and not request.distinct:
             reader.report_stray_entries(expected)
         return reader
+
+
+def _source(path: Entry, mapping: SiteMapping, mapping_file: Entry | None) -> Source:
+    root = inside(path)
+    files, own = table_files(root), mapping.database
+    if any(suffix(file) == NDJSON for file in files):
+        return BulkExport(root)
+    stored = [file for file in files if isinstance(file, Path) and suffix(file) in SQLITE]
+    if own is None and not (len(files) == len(stored) == 1):
+        return Files(root)
+    from hepafed_shared.data.readers.database import Database  # Slow to import.
+
+    if own is None:
+        return Database(f"sqlite:///{stored[0]}", Path())
+    if not isinstance(mapping_file, Path):
+        raise table_error(mapping_file, "a mapping file in an archive cannot name a database.")
+    return Database(own.url, mapping_file.parent, own.password_env, own.schemas)

@@ -68,6 +68,17 @@ class Cells:
     def repeating(cls, text: str, rows: int) -> Self:
         return cls(pa.array([text]), np.zeros(rows, np.int32), np.zeros(1, bool))
 
+    @classmethod
+    def joined(cls, parts: Sequence[Self]) -> Self:
+        """The rows of all of the parts."""
+        starts = np.cumsum([0, *(len(part.texts) for part in parts[:-1])], dtype=np.int32)
+        return replace(
+            parts[0],
+            texts=pa.concat_arrays([part.texts for part in parts]),
+            codes=np.concatenate([part.codes + at for part, at in zip(parts, starts, strict=True)]),
+            stored=np.concatenate([part.stored for part in parts]),
+        )
+
     @property
     def filled(self) -> Bools:
         """For each row, whether it has any text."""

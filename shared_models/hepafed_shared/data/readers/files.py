@@ -31,8 +31,18 @@ _UNREAD = (
     ".bz2",
     ".xz",
 )
-_DATA = (*_WORKBOOKS, *_PARQUET, *_DELIMITED, *statistical.SUFFIXES, ".zip", *_UNREAD)
-_PROSE = re.compile(r"(read_?me|licen[cs]e|notes|.*\.toml)\.txt", re.IGNORECASE)
+SQLITE, NDJSON = (".sqlite", ".sqlite3", ".db"), ".ndjson"
+_DATA = (
+    *SQLITE,
+    NDJSON,
+    *_WORKBOOKS,
+    *_PARQUET,
+    *_DELIMITED,
+    *statistical.SUFFIXES,
+    ".zip",
+    *_UNREAD,
+)
+_PROSE = re.compile(r"(read_?me|licen[cs]e|notes|.*\.toml)\.txt|thumbs\.db", re.IGNORECASE)
 
 
 def entries(folder: Entry) -> list[Entry]:
@@ -97,6 +107,8 @@ def read_table(
     if len(files := table_files(inside(file))) != 1:
         raise table_error(file, f"it holds {len(files)} tables, where one is expected.")
     file, kind = files[0], suffix(inside(files[0]))
+    if kind in (*SQLITE, NDJSON):
+        raise table_error(file, "a database or a FHIR export needs a folder of its own, unpacked.")
     if kind in _UNREAD:
         raise table_error(file, f"{kind} is not read. Save it as CSV, xlsx or Parquet.")
     if kind in _PARQUET:

@@ -38,7 +38,7 @@ def affirmed(cell: str, *, attached_marks: bool = False) -> list[str]:
 def names_in(cell: str) -> list[str]:
     """The cell and its parts, for codes and names of other kinds, which are matched whole."""
     numbers = all(re.search(r"\d", word) for word in cell.split())
-    return [cell, *re.split(r"[,;|+\s]" if numbers else r"[,;|+\n、，；]", cell)]
+    return [cell, *re.split(r"[,;|+\s]" if numbers else r"[;|+\n；]", cell)]
 
 
 def _affirmed(piece: str) -> list[str]:

@@ -22,7 +22,8 @@ from hepafed_shared.data.records.code_cells import affirmed, names_in
 from hepafed_shared.study.codes import Codes, System, rank
 from hepafed_shared.study.columns import token
 
-NINE, TEN, OTHER, UNSTATED = range(4)
+NINE, TEN, OTHER, UNSTATED, FOREIGN = range(5)
+"""OTHER is said to be of no interest to ICD lists. FOREIGN may be a diagnosis that they miss."""
 Texts = NDArray[np.str_]
 
 _SHAPES: dict[System, re.Pattern[str]] = {
@@ -31,6 +32,7 @@ _SHAPES: dict[System, re.Pattern[str]] = {
     "icd10": re.compile(r"[A-Z]\d[0-9A-Z](\.?[0-9A-Z]{1,8})?"),
 }
 _CATEGORY = 3
+_NOT_ICD = {"other": OTHER} | dict.fromkeys(("not icd", "snomed", "snomed ct", "sct"), FOREIGN)
 # A last A or V, but not on the stems that ICD-10-CM itself ends with an A.
 _MAY_NEGATE = re.compile(
     r"(?!(C8\d\.?\d|C96|D46|D75|E11|E88|F32|F68|G90|H0[12]\.?\d\d|M0[568]\.?\d|M35\.?0|N0\d|N85)A)"
@@ -58,7 +60,7 @@ class Matched:
 def stated_system(text: str) -> int | None:
     """None for a name that is neither revision's and is not "other"."""
     found = re.fullmatch(r"(icd)?(9|10)(cm|gm|am|ca|cn|who)?", re.sub(r"[\W_]", "", token(text)))
-    return (NINE if found[2] == "9" else TEN) if found else {"other": OTHER}.get(token(text))
+    return (NINE if found[2] == "9" else TEN) if found else _NOT_ICD.get(token(text))
 
 
 def match(
@@ -70,12 +72,9 @@ def match(
     last_letter: LastLetter | None = None,
 ) -> Matched:
     """`numeric` says that the codes were stored as numbers, which keep no leading zero."""
-    named = np.zeros((len(written), len(lists)), bool)
-    if any(codes.names for codes in lists):
-        tokens = [set(map(token, names_in(text))) for text in written]
-        named.T[:] = [[not codes.names.isdisjoint(own) for own in tokens] for codes in lists]
+    named, doubts = _match_names(written, lists)
     if not any(codes.icd9 or codes.icd10 for codes in lists):
-        return Matched(named, {})
+        return Matched(named, doubts)
     parts = [affirmed(text, attached_marks=last_letter == "certainty") for text in written]
     whole = np.repeat(np.arange(len(parts)), np.array(list(map(len, parts)), int))
     codes = np.array([one for own in parts for one in own], str)
@@ -88,7 +87,25 @@ def match(
         message: unnamed & (np.bincount(whole, marked, len(parts)) > 0)
         for message, marked in found.problems.items()
     }
-    return Matched(named, problems)
+    return Matched(named, problems | doubts)
+
+
+def _match_names(written: Sequence[str], lists: Sequence[Codes]) -> tuple[Bools, dict[str, Bools]]:
+    """A comma may also qualify a name, as in "diabetes, gestational". It separates two names only
+    if each is a number, or is on a list, or stands alone in another row."""
+    named, doubtful = np.zeros((len(written), len(lists)), bool), np.zeros(len(written), bool)
+    if wanted := {name for codes in lists for name in codes.names}:
+        pieces = [set(map(token, names_in(text))) for text in written]
+        known = wanted.union(*pieces)
+        for at, own in enumerate(pieces):
+            for parts in [set(map(token, re.split("[,，、]", piece))) for piece in own - wanted]:
+                if all(part in known or not part or re.search(r"\d", part) for part in parts):
+                    own |= parts
+                else:
+                    doubtful[at] |= bool(parts & wanted)
+        named.T[:] = [[not codes.names.isdisjoint(own) for own in pieces] for codes in lists]
+    message = "this may be one name or several. Separate names with a semicolon, or respell it "
+    return named, {message + "under the column's levels in the mapping file.": doubtful}
 
 
 def _match_icd(codes: Texts, stated: Ints, lists: Sequence[Codes], numeric: bool) -> Matched:
@@ -109,6 +126,7 @@ def _match_icd(codes: Texts, stated: Ints, lists: Sequence[Codes], numeric: bool
         short[:, at] |= (nine & _divided(bare, own, "icd9")) | (ten & _divided(bare, own, "icd10"))
     shortened = _fits(re.compile(r"\d\d?(\.\d+)?"), codes)
     shortened |= nine & _lost_zero(codes, lists, as_nine, numeric)
+    shortened &= stated != FOREIGN
     unused = found.any(1) & np.isin(bare.astype("U3"), _icd9()["unused"])
     problems = {
         "this ICD-9 code seems to have lost a leading zero. Export the codes as text, with their "

@@ -3,19 +3,26 @@
 import numpy as np
 import pandas as pd
 
-from hepafed_shared.arrays import Bools, Ints
+from hepafed_shared.arrays import Ints
 from hepafed_shared.data.parsing.reader import Reader
 from hepafed_shared.data.parsing.site import Site
 from hepafed_shared.data.readers.problems import Problem, quoted
+from hepafed_shared.data.readers.source import Among, Filter
+from hepafed_shared.data.records.names import CodedTable
+from hepafed_shared.data.records.vocabulary import concept_ids
 
 _SURE_TO_HAVE_RECORDS = 50
 
 
+def of_cohort(column: str, ids: pd.Index) -> Filter:
+    return [[Among(column, ids.tolist())]]
+
+
 def records_table(
-    site: Site, names: tuple[str, ...], expected: list[str], ids: pd.Index
+    site: Site, names: tuple[str, ...], expected: list[str], ids: pd.Index, where: Filter
 ) -> Reader | None:
     """For more than a few patients, an empty table is a failed export, not a healthy cohort."""
-    reader = site.table(*names, expected=expected)
+    reader = site.table(*names, expected=expected, where=where)
     if reader is not None and not len(reader) and len(ids) >= _SURE_TO_HAVE_RECORDS:
         message = "the table has no rows. If the site keeps none, remove it and write "
         message += f'absent = ["{names[0]}"] at the top of {site.mapping_name}.'
@@ -44,11 +51,13 @@ def owners(reader: Reader, column: str, ids: pd.Index, *, expected: bool = True)
     return np.asarray(found[rows])
 
 
-def require_mostly(reader: Reader, column: str, filled: Bools, owners: Ints) -> None:
+def require_mostly(reader: Reader, table: CodedTable, owners: Ints) -> None:
     """A record without a code or a name is skipped, but not most of a table's."""
-    empty = (owners >= 0) & ~filled
-    if reader.has(column) and 2 * empty.sum() > (owners >= 0).sum():
-        reader.report(column, empty, "most of the rows are empty here.")
+    if reader.has(table.code):
+        filled = (reader.texts(table.code).codes >= 0) | (concept_ids(reader, table.concept) > 0)
+        empty = (owners >= 0) & ~filled
+        if 2 * empty.sum() > (owners >= 0).sum():
+            reader.report(table.code, empty, "most of the rows are empty here.")
 
 
 def _loosely(ids: pd.Index) -> pd.Index:

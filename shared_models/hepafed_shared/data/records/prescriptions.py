@@ -11,11 +11,13 @@ import numpy as np
 import pandas as pd
 
 from hepafed_shared.arrays import Bools, Floats, Ints
+from hepafed_shared.data.parsing.declared import Parsed
 from hepafed_shared.data.parsing.reader import Reader
 from hepafed_shared.data.parsing.site import Site
 from hepafed_shared.data.readers.problems import quoted
+from hepafed_shared.data.records.coded import Kinds, kinds_of, narrowed
 from hepafed_shared.data.records.diagnoses import ENOUGH_TO_MATCH
-from hepafed_shared.data.records.linking import owners, records_table, require_mostly
+from hepafed_shared.data.records.linking import of_cohort, owners, records_table, require_mostly
 from hepafed_shared.data.records.names import OMOP, Names
 from hepafed_shared.data.records.timeline import LIFETIME, Index, Times
 from hepafed_shared.data.records.vocabulary import Vocabulary
@@ -60,31 +62,48 @@ class Courses:
 
 def read_prescriptions(
     site: Site, names: Names, records: Records, ids: pd.Index, index: Index, vocabulary: Vocabulary
-) -> dict[str, Floats]:
-    reader = records_table(site, names.prescriptions, [names.id, names.drug, names.start], ids)
+) -> Parsed:
+    table, cohort, drugs = names.prescriptions, of_cohort(names.id, ids), records.drugs
+    only = narrowed(
+        site, table, vocabulary, lambda kinds: list(_classes(drugs, kinds).values()), cohort
+    )
+    columns = [
+        names.id,
+        table.date,
+        *table.coding,
+        names.end,
+        "stopped",
+        "dose",
+        "dose_unit",
+        *SUPPLIES,
+    ]
+    where = [*cohort, only] if any(choice.values for choice in only) else cohort
+    reader = records_table(site, table.names, columns, ids, where)
     if reader is None:
-        return {}
+        return Parsed()
     own = owners(reader, names.id, ids)
-    spellings = [reader.texts(names.drug), *([vocabulary.drugs(reader)] if names is OMOP else [])]
-    require_mostly(reader, names.drug, np.any([t.codes >= 0 for t in spellings], axis=0), own)
-    classes = {
-        name: (own >= 0) & np.any([_members(drug, texts) for texts in spellings], axis=0)
-        for name, drug in records.drugs.items()
-    }
+    require_mostly(reader, table, own)
+    kinds = kinds_of(reader, table, vocabulary, own >= 0)
+    classes = {name: kinds.marked(found) for name, found in _classes(drugs, kinds).items()}
     relevant = np.any(list(classes.values()), axis=0)
-    drugs = spellings[0].categories
-    coded = len(drugs) > 0 and all(text.isdecimal() for text in drugs)
-    if not relevant.any() and (own >= 0).sum() >= (1 if coded else ENOUGH_TO_MATCH):
-        message = f"no drug is in any of the study's classes. It holds {quoted(list(drugs[:4]))}; "
-        reader.report(names.drug, None, message + "give generic names or ATC codes.")
+    by_name = not any(drug.codes or drug.concepts for drug in drugs.values())
+    unnamed = (
+        by_name
+        and all(map(str.isdecimal, kinds.codes))
+        and not kinds.standard["concept_name"].any()
+    )
+    if not relevant.any() and (kinds.rows >= 0).sum() >= (1 if unnamed else ENOUGH_TO_MATCH):
+        message = f"no drug is in any of the study's classes. It holds {quoted(kinds.codes[:4])}; "
+        reader.report(table.code, None, message + "give generic names or ATC codes.")
 
-    starts = Times.read(reader, names.start)
+    starts = Times.read(reader, table.date)
     starts.require(relevant)
     start = index.since(starts, own)
     end = _ends(reader, names, index, own, start)
     # Prescribing systems cancel an order by ending it on the day before it starts.
     reader.report(names.end, relevant & (end < start - 1), "this is before the start.")
-    unended = np.isnan(end) & (names.end in reader.mapping.absent)
+    stopped = reader.levels("stopped", (0, 1)) == 1 if reader.has("stopped") else False
+    unended = np.isnan(end) & (stopped | (names.end in reader.mapping.absent))
     values: dict[str, Floats] = {}
     for name, drug in records.drugs.items():
         rows = classes[name] & (start <= 0) & ~(end < start)
@@ -101,17 +120,28 @@ def read_prescriptions(
             if names is not OMOP or reader.has("dose"):  # OMOP has no column for a daily dose.
                 doses = _doses(reader.part(rows), drug)
             values[f"{name}_dose"] = used * np.nan_to_num(courses.mean(doses), nan=drug.usual_dose)
-    return values
+    matched = {f"records.drugs.{name}" for name, rows in classes.items() if rows.any()}
+    return Parsed(values, matched=matched)
 
 
-def _members(drug: DrugClass, texts: "pd.Categorical[str]") -> Bools:
+def _classes(drugs: dict[str, DrugClass], kinds: Kinds) -> dict[str, Bools]:
+    """For each class, the kinds of row that are in it."""
+    spellings = [list(map(token, texts)) for texts in (kinds.codes, kinds.standard["concept_name"])]
+    classes = {}
+    for name, drug in drugs.items():
+        classes[name] = kinds.on(drug.listed) | np.any([_named(drug, own) for own in spellings], 0)
+        if kinds.table.concept:
+            classes[name] |= kinds.among(kinds.vocabulary.atc_family(drug.atc))
+    return classes
+
+
+def _named(drug: DrugClass, texts: list[str]) -> Bools:
     """Names are whole words, so that "Nystatin" is no statin, but "Furosemide40mg" is found."""
     names = "|".join(re.escape(token(name)) for name in drug.names) or "(?!)"
     codes = "|".join(drug.atc).lower() or "(?!)"
     named = rf"(?<![a-z])(?<!\d(?=\d))({names})(?![a-z])(?!(?<=\d)\d)"
     pattern = re.compile(rf"{named}|^(?={ATC.lower()}\b)({codes})")
-    found = [bool(pattern.search(token(text))) for text in texts.categories]
-    return np.asarray(np.array([*found, False])[texts.codes])
+    return np.array([bool(pattern.search(text)) for text in texts], bool)
 
 
 def _ends(reader: Reader, names: Names, index: Index, own: Ints, start: Floats) -> Floats:

@@ -6,14 +6,17 @@ import numpy as np
 import pandas as pd
 
 from hepafed_shared.arrays import Floats
-from hepafed_shared.data.parsing.declared import Parsed
+from hepafed_shared.data.parsing.declared import Parsed, is_measured
 from hepafed_shared.data.parsing.reader import Reader
 from hepafed_shared.data.parsing.site import Site
+from hepafed_shared.data.readers.fhir import BulkExport
 from hepafed_shared.data.readers.problems import Problem
 from hepafed_shared.data.records import omop
+from hepafed_shared.data.records.cohort import cohort
 from hepafed_shared.data.records.diagnoses import Diagnoses
 from hepafed_shared.data.records.follow_up import Observation
-from hepafed_shared.data.records.names import OMOP, Names
+from hepafed_shared.data.records.measurements import read_measurements
+from hepafed_shared.data.records.names import OMOP, names_at
 from hepafed_shared.data.records.prescriptions import read_prescriptions
 from hepafed_shared.data.records.timeline import Index, Times
 from hepafed_shared.data.records.vocabulary import Vocabulary
@@ -27,8 +30,8 @@ PATIENT_COLUMNS = ("index_date", "follow_up_end", "death_date", "died")
 
 
 def patients_table(study: Study, site: Site, expected: list[str]) -> Reader:
-    if omop.is_omop(site):
-        return omop.cohort(study, site)
+    if (names := names_at(site)).persons:
+        return cohort(study, site, names)
     return site.patients([*expected, *PATIENT_COLUMNS])
 
 
@@ -44,8 +47,15 @@ def read_records(
             "This study reads dated records, so one table is not enough. Give a folder, or a "
             f"workbook, with the tables {', '.join(records.layout())}."
         )
-    names = OMOP if omop.is_omop(site) else Names(study.data.patient_id)
-    vocabulary = Vocabulary(site)
+    names, wanted = names_at(site), study.code_lists()
+    vocabulary = Vocabulary(site, [one for own in wanted.values() for one in own.concepts])
+    for key, codes in wanted.items() if names is not OMOP else ():
+        drug = records.drugs.get(key.removeprefix("records.drugs."))
+        if codes.concepts and not (
+            codes.icd9 or codes.icd10 or codes.codes or (drug and (drug.names or drug.atc))
+        ):
+            message = f"{key} lists only OMOP concepts, and this is no OMOP export. Add its codes."
+            site.problems.append(Problem(str(site.path), None, (), message))
     found = {
         name: outcome
         for name, outcome in study.outcomes.items()
@@ -59,10 +69,22 @@ def read_records(
     if diagnoses:
         if records.undated == "refuse":
             diagnoses.require_dates(lists if outcomes else inputs)
-        days = index.since(diagnoses.times, diagnoses.owners)
+        days = diagnoses.days(index)
+        parsed.matched.update(
+            key for key, own in wanted.items() if own in lists and diagnoses.rows(own).any()
+        )
         parsed.values.update(diagnoses.conditions(records, days))
     if records.drugs:
-        parsed.values.update(read_prescriptions(site, names, records, ids, index, vocabulary))
+        parsed.add(read_prescriptions(site, names, records, ids, index, vocabulary))
+    if tests := {
+        n: one
+        for n, one in records.measurements.items()
+        if is_measured(study, patients, n) and (outcomes or study.variables[n].input)
+    }:
+        parsed.add(read_measurements(study, tests, site, names, ids, index, vocabulary))
+    parsed.matched.update(
+        f"records.measurements.{n}" for n in records.measurements.keys() - tests.keys()
+    )
     if not (outcomes and found):
         for name, outcome in found.items():
             if diagnoses and outcome.listed:
@@ -71,6 +93,10 @@ def read_records(
                 parsed.times[name] = _in_study_unit(study, first, outcome.horizon)
         return parsed
 
+    if isinstance(site.source, BulkExport) and not site.source.has_encounters:
+        message = "it has no Encounter file, so follow-up ends at each patient's last diagnosis, "
+        message += "drug or test. Those who stay well then seem to leave early, which raises risks."
+        site.notes.append(Problem(str(site.path), None, (), message))
     observed = (
         omop.observation(site, patients, ids, index)
         if names is OMOP
@@ -100,9 +126,9 @@ def _index(records: Records, patients: Reader, diagnoses: Diagnoses | None) -> I
         times = Times.read(patients, "index_date")
         times.require(np.ones(len(patients), bool))
         return Index(times.days, times.dated)
-    if not (records.index and diagnoses and diagnoses.times.dated):
+    if not (records.index and diagnoses and diagnoses.dated):
         return Index(np.zeros(len(patients)), dated=False)
-    first = diagnoses.first(diagnoses.times.days, diagnoses.rows(records.index))
+    first = diagnoses.first_written(records.index)
     if np.isinf(first).any():
         rows = tuple(patients.rows[np.isinf(first)].tolist())
         message = "the patient has no index diagnosis, and the table has no column index_date."

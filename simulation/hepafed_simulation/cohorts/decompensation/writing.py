@@ -16,6 +16,7 @@ from hepafed_simulation.cohorts.decompensation.cohort import Cohort, draw
 from hepafed_simulation.cohorts.decompensation.history import DRUGS, ILLNESSES
 
 _CIRRHOSIS = ("571.5", "K74.6")
+_TRANSPLANT = ("V42.7", "Z94.4")
 _COMPLICATIONS = (("789.59", "R18"), ("456.1", "I85.9"), ("572.2", "K72.9"), ("572.4", "K76.7"))
 _UNRELATED = (("465.9", "J06.9"), ("724.2", "M54.5"), ("V70.0", "Z00.0"), ("E885.9", "W01"))
 _FIRST_DAY, _CHANGEOVER, _LAST_DAY = (np.datetime64(f"{y}-01-01") for y in (2007, 2011, 2014))
@@ -91,6 +92,8 @@ def _diagnoses(cohort: Cohort, random: np.random.Generator) -> pd.DataFrame:
         )
         columns += [(codes, days) for days in (first, *again, new)]
     columns += zip(_COMPLICATIONS, cohort.complications.T, strict=True)
+    # A few have a transplant, late enough to leave the 3-year risks as they are.
+    columns.append((_TRANSPLANT, np.where((np.arange(size) % 50 == 0) & (end > 2000), end, np.nan)))
     columns += [(codes, sometimes(0.3, end - 3000 * random.random(size))) for codes in _UNRELATED]
     return pd.concat(
         _rows(days, "date", icd9=icd9, icd10=icd10) for (icd9, icd10), days in columns

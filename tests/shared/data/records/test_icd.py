@@ -83,6 +83,10 @@ def test_several_names_in_a_cell_each_count():
     cells = ["htn; Heart failure", "73211009 19943007", "no heart failure"]
     found = icd.match(cells, np.full(3, icd.UNSTATED), lists)
     assert found.lists.tolist() == [[True, False], [False, True], [False, False]]
+    cells = ["gout, heart failure", "gout", "heart failure, family history"]
+    found = icd.match(cells, np.full(3, icd.UNSTATED), lists)
+    assert found.lists[:, 0].tolist() == [True, False, False]
+    assert [marked.tolist() for marked in found.problems.values()] == [[False, False, True]]
 
 
 def test_a_shared_code_is_of_the_revision_that_the_table_uses(tmp_path):

@@ -2,7 +2,19 @@ import pandas as pd
 import pytest
 
 from hepafed_shared.data.checking import check
-from tests.support.records import DIAGNOSES, PATIENT, PRESCRIPTIONS, PRESET, present, problem, site
+from hepafed_shared.errors import HepafedError
+from hepafed_shared.study.schema import Study
+from tests.support.records import (
+    DIAGNOSES,
+    PATIENT,
+    PRESCRIPTIONS,
+    PRESET,
+    present,
+    preset,
+    problem,
+    site,
+)
+from tests.support.sources import DOCUMENT
 
 CONDITIONS = """\
 condition_occurrence_id,person_id,condition_start_date,condition_source_value
@@ -81,3 +93,68 @@ def test_an_index_date_outside_every_observation_period_is_reported(tmp_path):
     assert (loaded.times.death[1], loaded.events.death[1]) == (0, 0)
     periods = periods.replace("1,2000", "1,2015")
     assert problem(tmp_path, **EXPORT | {"observation_period": periods}).rows == (2, 3)
+
+
+STANDARD = EXPORT | {
+    "cohort": "cohort_definition_id,subject_id,cohort_start_date\n7,1,2010-06-01\n8,2,2010-01-01\n",
+    "condition_occurrence": "person_id,condition_concept_id,condition_start_date,"
+    "condition_source_value\n1,11,2009-01-01,44054006\n",
+    "concept_ancestor": "ancestor_concept_id,descendant_concept_id\n10,11\n20,21\n90,11\n",
+    "concept": "concept_id,concept_name,vocabulary_id,concept_code\n11,Glucophage,RxNorm,151827\n"
+    "90,Biguanides,ATC,A10BA\n",
+}
+OBSERVATION = "person_id,observation_concept_id,observation_date,value_as_concept_id,"
+OBSERVATION += "observation_source_value\n"
+
+
+def standard(folder, listed, mapping="", **tables):
+    records = {"conditions": {"found": listed}, "drugs": {"biguanide": {"atc": ["A10BA"]}}}
+    outcomes = {"death": {"death": True, "horizon": 365}}
+    study = Study.model_validate(
+        DOCUMENT | {"records": records, "outcomes": outcomes, "variables": {}}
+    )
+    return site(folder, study, mapping=f"cohort = 7\n{mapping}", **STANDARD | tables)
+
+
+@pytest.mark.parametrize(
+    ("listed", "observed", "found"),
+    [
+        ({"concepts": [10]}, "", 1),
+        ({"codes": ["44054006"]}, "", 1),
+        ({"concepts": [20]}, "", 0),
+        ({"concepts": [20]}, "1,21,2009-01-01,0,", 1),
+        ({"concepts": [20]}, "1,21,2009-01-01,4188540,", 0),  # The answer is no.
+        ({"concepts": [20]}, "1,1340204,2009-01-01,21,", 1),  # A history of it.
+        ({"concepts": [20]}, "1,4167217,2009-01-01,21,", 0),  # A family history of it.
+        ({"concepts": [20], "icd10": ["Z94.4"]}, "1,5,2009-01-01,0,Z94.4\n1,6,2009-01-01,0,7-2", 1),
+    ],
+)
+def test_a_list_takes_concepts_with_their_descendants_in_any_table(
+    tmp_path, listed, observed, found
+):
+    loaded = standard(tmp_path, listed, observation=OBSERVATION + observed)
+    assert loaded.values.found.tolist() == [found]
+    assert ("records.conditions.found" in loaded.unmatched) == (not found)
+
+
+def test_an_atc_class_takes_the_drugs_under_it(tmp_path):
+    exposures = EXPORT["drug_exposure"].replace("Metformin 500 MG", "00087606005")
+    assert standard(tmp_path, {"concepts": [10]}, drug_exposure=exposures).values.biguanide[0] == 1
+
+
+def test_a_list_that_could_never_match_is_refused(tmp_path):
+    with pytest.raises(HepafedError, match="lists its concept id, '11', as a code"):
+        standard(tmp_path, {"codes": [11]})
+    with pytest.raises(HepafedError, match="has no ICD code"):
+        standard(tmp_path, {"icd10": ["E11"]})
+    assert standard(tmp_path, {"icd10": ["E11"]}, 'other_codes = "skip"').values.found[0] == 0
+    (tmp_path / "plain").mkdir()
+    study = preset(records={"index": {"concepts": [4064161]}})
+    assert "only OMOP concepts" in problem(tmp_path / "plain", study=study).message
+
+
+def test_check_names_the_lists_that_match_nobody(tmp_path):
+    site(tmp_path, **EXPORT)
+    (warning,) = [one for one in check(PRESET, tmp_path).warnings if "no record is on" in one]
+    assert "records.conditions.hiv" in warning and "outcomes.varices" in warning
+    assert "conditions.diabetes" not in warning and "outcomes.ascites," not in warning
