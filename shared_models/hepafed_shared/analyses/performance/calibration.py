@@ -136,7 +136,7 @@ def risk_totals(
         hit, alarm = map(float, classes[:, THRESHOLD:].sum(1) / classes.sum(1))
         risk, rates = float(classes[0].sum() / classes.sum()), (hit, alarm) if allowed else None
         centres[view] = Centres(view=asking.numbers[view], risk=risk, rates=rates)
-    total = yield from asking.ask("risks", RiskTotals, centres=tuple(centres.values()))
+    total = yield from asking.ask("risk totals", RiskTotals, centres=tuple(centres.values()))
     found = {}
     for (view, own), words in zip(centres.items(), total.reshape(-1, 13), strict=True):
         cells, squares = words[:8].reshape(2, 4) @ np.linalg.pinv(own.contrasts).T

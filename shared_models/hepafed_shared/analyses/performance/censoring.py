@@ -81,7 +81,7 @@ def life_tables(asking: Asking) -> Program[dict[str, Censoring]]:
     """Of the outcomes for which a patient may have been censored."""
     if not (names := censorable(asking.study)):
         return {}
-    total = yield from asking.ask("life tables", ExitCounts)
+    total = yield from asking.ask("exits", ExitCounts)
     return {
         name: Censoring(
             life_table=table, weights=censoring.weights(table[None]).repeat(censoring.STRATA, 0)
@@ -121,7 +121,7 @@ def stratified(asking: Asking, found: dict[str, Censoring]) -> Program[dict[str,
                 del tried[name]
     if not differing:
         return found
-    total = yield from asking.ask("life tables", ExitCounts, censoring=differing)
+    total = yield from asking.ask("exits", ExitCounts, censoring=differing)
     tables = total.reshape(-1, censoring.STRATA, *LIFE_TABLE)
     return found | {
         name: own.model_copy(update={"weights": stratum_weights(table)})

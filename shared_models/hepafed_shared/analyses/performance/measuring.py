@@ -39,21 +39,24 @@ def releases(
     study: Study, name: str, whom: str, groups: tuple[Sites, ...], cohort: Cohort
 ) -> Iterator[Release]:
     steps: dict[str, tuple[type[Evaluation], str]] = {
-        "counts": (GroupSizes, f"the numbers of {whom} by outcome, risk group and subgroup"),
+        "group sizes": (GroupSizes, f"the numbers of {whom} by outcome, risk group and subgroup"),
         "scores": (histograms.ScoreHistograms, f"histograms of the scores and times of {whom}"),
         "ROC": (histograms.OutcomeHistograms, f"{whom} by bin of each score and by outcome"),
         "DeLong": (ranking.PairTotals, f"totals of the ranks of {whom}, for AUCs and their tests"),
-        "risks": (calibration.RiskTotals, f"totals of predicted and observed risk among {whom}"),
+        "risk totals": (
+            calibration.RiskTotals,
+            f"totals of predicted and observed risk among {whom}",
+        ),
         "calibration": (calibration.CalibrationSteps, f"totals that fit the calibration of {whom}"),
     }
     if censoring.censorable(study):
-        steps["life tables"] = censoring.ExitCounts, f"{whom} by when and why follow-up ended"
+        steps["exits"] = censoring.ExitCounts, f"{whom} by when and why follow-up ended"
     if censoring.censorable(study) and any(len(sites) >= FEWEST_SITES for sites in groups):
         steps["censoring"] = (
             censoring.CensoringByFactor,
             f"how many of {whom} were censored, by input",
         )
-    repeated = {"calibration": calibration.MOST_STEPS, "censoring": MOST_FACTORS, "life tables": 2}
+    repeated = {"calibration": calibration.MOST_STEPS, "censoring": MOST_FACTORS, "exits": 2}
     for step, (query, purpose) in steps.items():
         times = repeated.get(step, 1)
         yield Release(f"{name} {step}", purpose, query, groups, times, {"cohort": cohort})

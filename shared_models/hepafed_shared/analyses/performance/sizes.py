@@ -77,7 +77,7 @@ class Sized:
 
 def sizes(asking: Asking, detailed: bool) -> Program[dict[str, Sized]]:
     study, groups = asking.study, _groups(asking.study, detailed)
-    total = yield from asking.ask("counts", GroupSizes, detailed=detailed)
+    total = yield from asking.ask("group sizes", GroupSizes, detailed=detailed)
     found = {}
     for outcome, words in zip(
         study.predicted, total.reshape(len(study.predicted), -1), strict=True
