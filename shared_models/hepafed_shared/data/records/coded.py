@@ -12,6 +12,7 @@ from hepafed_shared.data.parsing.reader import Reader
 from hepafed_shared.data.parsing.site import Site
 from hepafed_shared.data.readers.problems import quoted
 from hepafed_shared.data.readers.source import Among, Filter
+from hepafed_shared.data.records.icd import UNSTATED
 from hepafed_shared.data.records.names import CodedTable
 from hepafed_shared.data.records.vocabulary import Vocabulary, concept_ids
 from hepafed_shared.study.codes import Codes
@@ -34,7 +35,8 @@ class Kinds:
     codes: list[str]
     concepts: Ints
     source_concepts: Ints
-    extra: Ints
+    stated: Ints
+    """The revision of the ICD that the row states."""
 
     @cached_property
     def standard(self) -> pd.DataFrame:
@@ -78,9 +80,9 @@ def kinds_of(
     table: CodedTable,
     vocabulary: Vocabulary,
     usable: Bools,
-    extra: Ints | None = None,
+    stated: Ints | None = None,
 ) -> Kinds:
-    """Of the `usable` rows that have a code or a concept. Rows also differ by `extra`."""
+    """Of the `usable` rows that have a code or a concept."""
     concepts, sources, answers = (
         concept_ids(reader, column)
         for column in (table.concept, table.source_concept, table.answer)
@@ -90,8 +92,8 @@ def kinds_of(
     if reader.has(table.code) or not (table.concept and reader.has(table.concept)):
         codes = reader.texts(table.code)
     usable = usable & ((codes.codes >= 0) | (concepts > 0)) & ~np.isin(answers, _DENIALS)
-    extra = np.zeros(len(reader), int) if extra is None else extra
-    columns = [column[usable] for column in (codes.codes, concepts, sources, extra)]
+    stated = np.full(len(reader), UNSTATED) if stated is None else stated
+    columns = [column[usable] for column in (codes.codes, concepts, sources, stated)]
     kinds = np.zeros(usable.sum(), np.int64)
     for column in columns:
         own, distinct = pd.factorize(column)

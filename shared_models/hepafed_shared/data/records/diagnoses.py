@@ -18,7 +18,7 @@ from hepafed_shared.data.records import icd
 from hepafed_shared.data.records.code_cells import AFFIRMING, NEGATING
 from hepafed_shared.data.records.coded import Kinds, kinds_of, narrowed
 from hepafed_shared.data.records.linking import of_cohort, owners, records_table, require_mostly
-from hepafed_shared.data.records.names import OBSERVATION, CodedTable, Names
+from hepafed_shared.data.records.names import OBSERVATION, OMOP, CodedTable, Names
 from hepafed_shared.data.records.timeline import Index, Times
 from hepafed_shared.data.records.vocabulary import Vocabulary
 from hepafed_shared.study.codes import Codes
@@ -163,7 +163,7 @@ _NOT_ICD = (
 
 def _match(kinds: Kinds, lists: Sequence[Codes]) -> tuple[list[Bools], dict[str, Bools]]:
     reader, table = kinds.reader, kinds.table
-    codes, stated = np.array(kinds.codes, object), kinds.extra
+    codes, stated = np.array(kinds.codes, object), kinds.stated
     if table.concept:
         codes, stated = _source_codes(kinds)
     found = icd.match(
@@ -188,8 +188,8 @@ def _source_codes(kinds: Kinds) -> tuple[np.ndarray, Ints]:
     source = kinds.vocabulary.describe(kinds.source_concepts)
     systems = np.array([icd.stated_system(name) for name in source["vocabulary_id"]], float)
     known = np.isin(systems, [icd.NINE, icd.TEN])
-    stated = np.where(known, systems, kinds.extra).astype(int)
-    if kinds.table.names != ("condition_occurrence",):  # Most rows of the others are no diagnosis.
+    stated = np.where(known, systems, kinds.stated).astype(int)
+    if kinds.table != OMOP.diagnoses:  # Most rows of the others are no diagnosis.
         plain = [
             kinds.table == OBSERVATION and _PLAINLY_ICD.fullmatch(code) is not None
             for code in kinds.codes

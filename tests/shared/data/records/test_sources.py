@@ -94,6 +94,18 @@ def test_every_source_gives_the_same_patients(tmp_path, reference, source):
         assert load_site(STUDY, tmp_path / packed).fingerprint() == reference.fingerprint()
 
 
+def test_a_database_is_also_searched_by_icd_codes(tmp_path, reference):
+    tables = omop_tables(PEOPLE)
+    codes = plain_tables(PEOPLE)["diagnoses"].code.str.replace("K74.6", "Z00.0; k7460 G")
+    tables["condition_occurrence"] = tables["condition_occurrence"].assign(
+        condition_concept_id=0, condition_source_value=codes
+    )
+    assert (
+        load_site(STUDY, in_sqlite(tmp_path / "a.db", tables)).fingerprint()
+        == reference.fingerprint()
+    )
+
+
 def test_a_fhir_export_without_encounters_is_warned_of(tmp_path):
     write_fhir(tmp_path, (one for one in fhir_resources(PEOPLE) if one[0] != "Encounter"))
     assert any("no Encounter file" in warning for warning in check(STUDY, tmp_path).warnings)
