@@ -36,9 +36,9 @@ def site_exports(path: Path) -> list[Entry]:
     if not exports:
         raise table_error(path, "it holds no table in a format that is read, such as CSV or xlsx.")
     require_at_most(MOST_SITES, len(exports), "sites", path)
-    used = {mapping_path(export).name for export in exports}
+    used = {mapping_path(export).name.lower() for export in exports}
     for stray in visible(root):
-        if stray.name.endswith(".mapping.toml") and stray.name not in used:
+        if stray.name.lower().endswith(".mapping.toml") and stray.name.lower() not in used:
             raise table_error(stray, "no data file beside it has its name, so it would go unused.")
     return exports
 

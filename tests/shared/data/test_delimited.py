@@ -42,6 +42,9 @@ RESAVINGS = {
     "grouped digits": CLEAN.replace("1250.25", '"1,250.25"'),
     "full-width characters": CLEAN.replace("12.5", "１２．５").replace("M", "Ｍ"),
     "row of units": f"{HEADER}\n,years,F/M,(µmol/L),0/1,[days]\n{BODY}",
+    "row of dashes": f"{HEADER}\n,-,,-,-,-\n{BODY}",
+    "row of totals": f"{CLEAN}Total,,,1262.75,2,930\n",
+    "row of means": f"{CLEAN}Mean,58.7,,631.38,,310\n",
     "padding with NUL": CLEAN.replace("M", "M\0\0"),
 }
 
@@ -65,6 +68,7 @@ def test_rows_are_numbered_as_a_spreadsheet_shows_them(tmp_path):
         (CLEAN.replace("400", '"400'), 2, "quotation mark"),
         (CLEAN.replace("45", '"45'), 3, "quotation mark"),
         (f"{CLEAN}Total,,,,,\n", 5, "summary"),
+        (f"{CLEAN}Sum,61,F,12.5,0,400\n", 5, "summary"),
     ],
 )
 def test_a_broken_row_is_named(tmp_path, text, row, cause):

@@ -1,5 +1,6 @@
 """Exports and a dictionary laid out as REDCap writes them."""
 
+import csv
 import io
 
 import pandas as pd
@@ -7,6 +8,7 @@ import pytest
 
 from hepafed.drafting.draft import draft_study
 from hepafed_shared.data.loading import data_files, from_frame, load_site, load_sites
+from hepafed_shared.data.spreadsheet import csv_text
 from hepafed_shared.study.file import load_study
 from tests.support.tables import problems_of, saved, study_with
 
@@ -88,6 +90,16 @@ def test_with_its_dictionary_every_kind_of_export_is_the_same(tmp_path, export, 
     (patients,) = load_sites(study(sexes), tmp_path).values()
     assert_joined(patients)
     assert dictionary in data_files(path)
+
+
+def test_fields_that_share_a_label_are_not_told_apart_in_another_order(tmp_path):
+    saved(tmp_path, DICTIONARY, name=NAME)
+    rows = [
+        row[::-1]
+        for row in csv.reader(LABELLED.upper().splitlines()[:1] + LABELLED.splitlines()[1:])
+    ]
+    found = problems_of(saved(tmp_path, csv_text(rows), 'columns.died.repeats = "last"'), study())
+    assert [one.column for one in found] == ["bili", "alb"]
 
 
 def test_a_raw_export_needs_no_dictionary(tmp_path):

@@ -77,7 +77,12 @@ def _factor(quantity: Quantity, column: ColumnMapping, header: str, shown: str |
     own = "days" if column.between else column.unit
     if own is None:
         stated, wanted = shown or stated_unit(header), quantity.unit or ""
-        if stated and units.is_unit(wanted) and not _is_one(units.factor(stated, wanted, analyte)):
+        if (
+            stated
+            and units.is_unit(stated)
+            and units.is_unit(wanted)
+            and not _is_one(units.factor(stated, wanted, analyte))
+        ):
             raise ValueError(
                 f"the {'file' if shown else 'header'} says {stated} and the study {wanted}. "
                 f'Set its unit = "{stated}"'

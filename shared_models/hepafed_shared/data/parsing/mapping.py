@@ -160,6 +160,9 @@ def find_mapping(data: Entry, given: Path | None = None) -> Entry | None:
     usual = mapping_path(data)
     if given or usual.exists():
         return given or usual
+    for other in visible(parent(usual)):
+        if other.name.lower() == usual.name.lower():
+            return other
     root = inside(data)
     if root is not data:  # An archive may hold its own.
         places = map(mapping_path, [root, *table_files(root)[:1]])

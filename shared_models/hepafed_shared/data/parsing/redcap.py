@@ -68,22 +68,14 @@ class Dictionary:
 
     def decode(self, table: Table) -> Table | None:
         """With the fields' names and codes, and their labels attached. None for another table."""
-        by_name = {field.name: field for field in self.fields}
-        by_label = defaultdict(list)
-        for field in self.fields:
-            by_label[_label_key(field.label)].append(field)
-        raw = sum(header in by_name for header in table.headers)
-        labelled = (
-            sum(header in {field.label for field in self.fields} for header in table.headers) > raw
+        by_name = {name_key(field.name): field for field in self.fields}
+        fields, by_label = (
+            [by_name.get(name_key(one)) for one in table.headers],
+            self._labelled(table),
         )
-        counts, fields = Counter(map(_label_key, table.headers)), list[Field | None]()
-        for header in table.headers:
-            key = _label_key(header)
-            # Fields that share a label are told apart by their order, if all are there.
-            whole = labelled and counts[key] == len(by_label[key])
-            fields.append(by_label[key].pop(0) if whole else by_name.get(header))
-            counts[key] -= 1
-        if self.fields[0] not in fields[:2]:
+        if labelled := by_label.count(None) < fields.count(None):
+            fields = by_label
+        if self.fields[0] not in fields:
             return None
         pairs = list(zip(fields, table.columns, strict=True))
         labelled |= any(field and _shows_labels(field, cells) for field, cells in pairs)
@@ -94,6 +86,22 @@ class Dictionary:
             ],
             columns=[_decoded(one, cells, labelled) if one else cells for one, cells in pairs],
         )
+
+    def _labelled(self, table: Table) -> list[Field | None]:
+        """Fields that share a label are told apart by their order, if all are there and the
+        columns are in the dictionary's order."""
+        places, keys = defaultdict(list), list(map(_label_key, table.headers))
+        for at, field in enumerate(self.fields):
+            places[_label_key(field.label)].append(at)
+        whole = {key for key, count in Counter(keys).items() if count == len(places[key])}
+        unique = {key for key in whole if len(places[key]) == 1}
+        found = [places[key].pop(0) if key in whole else None for key in keys]
+        order = [at for at in found if at is not None]
+        sure = whole if order == sorted(order) else unique
+        return [
+            self.fields[at] if at is not None and key in sure else None
+            for key, at in zip(keys, found, strict=True)
+        ]
 
 
 def dictionaries_beside(file: Entry) -> list[Entry]:

@@ -48,11 +48,11 @@ class Repeats:
         if not any(places):
             return None
         start = min(at for own in places for at in own)
-        if start != 1 and not any(table.find(raw) for raw, _ in MARKERS):
-            return None
-        own = [at for header in id_headers for at in table.find(header)]
-        if not (key := [start - 1] if start == 1 or (start and not own) else own):
-            return None
+        if start != 1 and not (table.find("redcap_event_name") or any(places[1:])):
+            return None  # "Event Name" alone may be anyone's column.
+        own = [at for header in ("record_id", *id_headers) for at in table.find(header)]
+        key = [at for at in own if start != 1 and _filled(table.columns[at]).all()]
+        key = key or [max(start - 1, 0)]
         record, event, instrument, instance = (
             _texts(table.columns[at[0]]) if at else pd.Index([""] * len(table))
             for at in (key, *places)

@@ -66,11 +66,12 @@ class BulkExport(Files):
 
     @cached_property
     def _files_by_kind(self) -> dict[str, list[Entry]]:
-        """The specification gives each file one type of resource, and any name."""
+        """The specification gives each file one type of resource. Its name need not tell which."""
         found = defaultdict(list)
         for file in self._resources:
-            first = next(_resources(file), (0, {}))[1]
-            found[str(first.get("resourceType"))].append(file)
+            kind = str(next(_resources(file), (0, {}))[1].get("resourceType"))
+            named = file.name.partition(".")[0]
+            found[named if named in _HEADERS and kind != "OperationOutcome" else kind].append(file)
         return dict(found)
 
     @cached_property
@@ -110,7 +111,7 @@ class BulkExport(Files):
         reference = resource.get("subject", {}).get("reference", "")
         found = re.search(r"(?:(?:^|/)Patient/|^urn:uuid:)([^/]+)", reference)
         if found:
-            days = (moment[:10] for moment in moments if moment and len(moment) >= 10)
+            days = (moment[:10] for moment in map(_checked, moments) if len(moment) >= 10)
             self._contacts[found[1]] = max([self._contacts.get(found[1], ""), *days])
         elif not re.search(r"(^|/)(Group|Device|Location)/", reference) and resource.get("subject"):
             raise ValueError("its subject is not given as Patient/ID")
@@ -223,8 +224,8 @@ class BulkExport(Files):
     def _patient(self, patient: Resource) -> Iterator[Row]:
         if any(link.get("type") == "replaced-by" for link in patient.get("link", [])):
             return
-        born = [*patient.get("birthDate", "").split("-"), None, None][:3]
-        last, death = self._contacts.get(patient["id"]), patient.get("deceasedDateTime", "")
+        born = [*_checked(patient.get("birthDate")).split("-"), None, None][:3]
+        last, death = self._contacts.get(patient["id"]), _checked(patient.get("deceasedDateTime"))
         if len(death) < 10 and (death or patient.get("deceasedBoolean")):  # As early as it can be.
             death = max(last or "", f"{death}-01-01"[:10] if death else "")
         yield patient["id"], patient.get("gender"), *born, last, death
@@ -247,13 +248,19 @@ def _rows(
 ) -> list[Row]:
     try:
         if resource.get("resourceType") != kind:
-            raise ValueError("a file of a bulk export holds one type of resource")
+            raise ValueError("its resourceType is another, and a file holds one type of resource")
         if resource.get("modifierExtension"):
             raise ValueError("a modifierExtension may change its meaning")
         return [] if resource.get("status") in _VOID else list(make(resource))
     except (ValueError, TypeError, AttributeError, LookupError) as error:
         cause = error if type(error) is ValueError else "an element is missing or has another type"
         raise table_error(file, f"this {kind} cannot be read: {cause}.", [line]) from None
+
+
+def _checked(moment: str | None) -> str:
+    if moment and not re.fullmatch(r"\d{4}(-\d\d(-\d\d([T ].*)?)?)?", moment):
+        raise ValueError("a date is not written as in 2024-01-31")
+    return moment or ""
 
 
 def _latest_day(moment: str | None) -> str | None:

@@ -6,7 +6,9 @@ from dataclasses import replace
 from statistics import median_high
 
 import numpy as np
+import pandas as pd
 
+from hepafed_shared.arrays import Bools
 from hepafed_shared.data.readers.cells import Table, matching, name_key
 from hepafed_shared.data.readers.problems import quoted
 from hepafed_shared.study import units
@@ -18,6 +20,7 @@ _TOTAL = re.compile(
     r"((grand |sub)?totals?|sum|summe|gesamt|mean|average|median|合计|总计|平均值?)(\W.*)?", re.I
 )
 _NUMBER = r"[<>=+-]* ?\d[\d.,]*"
+_OTHER_UNIT = re.compile(r"(?i)^°[cf]$|\w/(m2|m²|min|h|d|day|kg)\b|^(points|score|fl|pg)$")
 _NOTE = re.compile(r"^([#*]|备?注)|: |\S\s+\S+\s+\S|\d (rows|records)\b")
 
 
@@ -48,7 +51,7 @@ def is_note(text: str) -> bool:
 def trimmed(table: Table) -> Table:
     """The table without its empty rows, its row of units and the notes below it.
 
-    A row of totals is a fault.
+    A row of totals is left out if its figures bear it out, and is otherwise a fault.
     """
     filled = np.zeros(len(table), np.int32)
     for cells in table.columns:
@@ -61,11 +64,12 @@ def trimmed(table: Table) -> Table:
             kept[row] = False
         elif _TOTAL.fullmatch(first) and _stands_alone(table, row):
             kept[row] = False
-            message = f"{quoted([first])} looks like a summary of the rows above. Delete the row."
-            faults.append(([int(table.rows[row])], message))
+            if not _sums_up(table, row, kept):
+                message = "looks like a summary of the rows above. Delete the row."
+                faults.append(([int(table.rows[row])], f"{quoted([first])} {message}"))
         else:
             break
-    if kept.any() and (stated := _units_in(table, int(kept.argmax()))):
+    if kept.any() and (stated := _units_in(table, int(kept.argmax()))) is not None:
         kept[kept.argmax()] = False
         columns = [
             replace(one, unit=stated.get(at, one.unit)) for at, one in enumerate(table.columns)
@@ -74,19 +78,38 @@ def trimmed(table: Table) -> Table:
     return table if kept.all() else replace(table.take(kept), faults=faults)
 
 
-def _units_in(table: Table, row: int) -> dict[int, str]:
-    """By column, if the row has no number of its own, and a unit above a column of numbers."""
-    texts = [cells.text(row) for cells in table.columns]
-    if any(re.fullmatch(_NUMBER, text) for text in texts):
+def _units_in(table: Table, row: int) -> dict[int, str] | None:
+    """By column, if the row is one of units: it has no number, and a unit above some numbers.
+
+    A row of dashes is one that gives none.
+    """
+    texts = [
+        re.sub(r"^in |^[(\[（](.*)[)\]）]$", r"\1", cells.text(row)).strip()
+        for cells in table.columns
+    ]
+    if not "".join(texts).strip("-–—"):
         return {}
-    bare = (re.sub(r"^in |^[(\[（](.*)[)\]）]$", r"\1", text).strip() for text in texts)
+    if any(re.fullmatch(_NUMBER, text) for text in texts):
+        return None
     return {
         at: text
-        for at, (text, cells) in enumerate(zip(bare, table.columns, strict=True))
-        if units.is_unit(text)
-        and matching(cells.texts, f"^{_NUMBER}$")[cells.codes].sum()
-        >= max(cells.filled.sum() / 2, 1)
-    }
+        for at, (text, cells) in enumerate(zip(texts, table.columns, strict=True))
+        if units.is_unit(text) or _OTHER_UNIT.search(text)
+        if 2 * matching(cells.texts, f"^{_NUMBER}$")[cells.codes].sum() >= cells.filled.sum()
+    } or None
+
+
+def _sums_up(table: Table, row: int, above: Bools) -> bool:
+    """Whether each of the row's numbers is its column's sum, mean or median, as it is rounded."""
+    verdicts = []
+    for cells in table.columns:
+        if re.fullmatch(r"-?\d+([.,]\d+)?", text := cells.text(row)):
+            texts = pd.Series(cells.texts.to_pylist()).str.replace(",", ".")
+            numbers = pd.to_numeric(texts, errors="coerce").to_numpy(float)[cells.codes]
+            summaries = pd.Series(numbers[above]).agg(["sum", "mean", "median"]).to_numpy()
+            rounding = 0.51 * 10.0 ** -min(len(re.split("[.,]", f"{text}.")[1]), 6)
+            verdicts.append(bool((abs(summaries - numbers[row]) <= rounding).any()))
+    return bool(verdicts) and all(verdicts)
 
 
 def _stands_alone(table: Table, row: int) -> bool:

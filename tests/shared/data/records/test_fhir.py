@@ -171,6 +171,7 @@ def test_an_observation_gives_its_result_or_its_components(tmp_path, observation
     ("resource", "cause"),
     [
         ({"modifierExtension": [{"url": "negated"}]}, "modifierExtension"),
+        ({"recordedDate": "31/01/2020"}, "a date is not written"),
         ({"code": "E11.9"}, "another type"),
         ({"subject": {"identifier": {"value": "a"}}}, "not given as Patient/ID"),
         ({"resourceType": "Patient"}, "one type of resource"),
