@@ -63,6 +63,8 @@ class Word:
     index: int
     traced: bool = False
     """Its terms are how far flipping the tracer moves it."""
+    noise: float = 0.0
+    """The deviation of its blur."""
 
 
 def _nudged(study, patients):
@@ -104,21 +106,23 @@ class Terms:
         alike = (table == table.max(axis=1, keepdims=True)).sum(axis=1) == support
         counts = _whole(table) | (alike & (support >= self.least))
         counts &= np.array([not word.traced for word in words], bool)
-        for row in np.flatnonzero((support < self.least) & ~counts):
-            key = self._name(words[row]), words[row].traced
+        small = np.flatnonzero((support < self.least) & ~counts)
+        for row in small[np.argsort(-np.abs(table[small]).max(axis=1, initial=0))]:
+            key = self._name(words[row]), words[row].traced, words[row].noise > 0
             if key not in found and self._tells(table[row], (words[row], 1.0)):
                 what = "counts the levels of" if key[1] else "carries the values of"
-                found[key] = f"{key[0]} word {words[row].index} {what} {self._who(table[row])}"
+                found[key] = f"{self._place(words[row])} {what} {self._who(table[row])}"
         large = np.flatnonzero(support >= self.least)
         for first, second, factor, rest in _near_pairs(table[large], counts[large], self.least):
             one, other = words[large[first]], words[large[second]]
-            key = tuple(sorted(map(self._name, (one, other))))
+            key = *sorted(map(self._name, (one, other))), one.noise + other.noise > 0
             if key in found or one.traced != other.traced:
                 continue
-            if self._tells(rest, (one, 1.0), (other, -factor)):
+            noise = np.hypot(one.noise, factor * other.noise)
+            if noise < np.abs(rest).max() and self._tells(rest, (one, 1.0), (other, -factor)):
                 found[key] = (
-                    f"{self._name(one)} word {one.index} less {factor:.3g} x {self._name(other)} "
-                    f"word {other.index} describes {self._who(rest)}"
+                    f"{self._place(one)} less {factor:.3g} x {self._place(other)} "
+                    f"describes {self._who(rest)}"
                 )
         for row, who in self._held_out_counts(words, table, counts):
             found.setdefault(
@@ -161,7 +165,8 @@ class Terms:
         for number, ask in enumerate(self.asks):
             table = self.of(number)
             table[np.abs(table) < self.plan.encoding(ask).step] = 0  # Rounding loses these.
-            clear = self._blur(ask) < np.abs(table).max(axis=1) * (1 - 1e-9)
+            noise = np.broadcast_to(self._blur(ask), len(table))
+            clear = noise < np.abs(table).max(axis=1) * (1 - 1e-9)
             parts = [(table, False)]
             if self._reads_the_tracer(ask):
                 moved = np.abs(self.of(number, _flipped) - table)
@@ -169,12 +174,14 @@ class Terms:
             for part, traced in parts:
                 kept = np.flatnonzero(clear & part.any(axis=1))
                 kept = kept[np.unique(part[kept], axis=0, return_index=True)[1]]
-                words += [Word(number, int(index), traced) for index in kept]
+                words += [Word(number, int(index), traced, noise[index]) for index in kept]
                 tables.append(part[kept])
         return words, np.vstack(tables)
 
     def _blur(self, ask):
         """Each site adds its part of a deviation that may follow from its own answer."""
+        if len(ask.sites) < FEWEST_SITES:
+            return 0.0  # A site that answers alone adds none.
         answers = (_answer(ask.query, self._site(site, None), 0) for site in ask.sites)
         each = [ask.query.blur(self.study, answer) for answer in answers]
         return (
@@ -225,9 +232,9 @@ class Terms:
             rest = who & ~apart
             by_cohort = {(rest & internal).tobytes(), (rest & ~internal).tobytes()} <= known
             # A handful of patients could be another word's by chance.
-            left = rest.sum() >= self.least and (rest.tobytes() in known or by_cohort)
+            left = (rest & ~internal).sum() >= self.least and (rest.tobytes() in known or by_cohort)
             if left and 0 < (who & apart).sum() < self.least:
-                yield row, who & apart
+                yield row, 1.0 * (who & apart)
 
     def _rows(self, site, who, change):
         patients = self.sites[site].take(np.array(who, int))
@@ -245,9 +252,12 @@ class Terms:
         ask = self.asks[word.ask]
         return f"{type(ask.query).__name__} ({ask.release})"
 
+    def _place(self, word):
+        return f"{self._name(word)} ask {word.ask} word {word.index} (noise {word.noise:.2g})"
+
     def _who(self, terms):
-        patients = (self.patients[i] for i in np.flatnonzero(terms))
-        return ", ".join(str(self.sites[site].ids[i]) for site, i in patients)
+        patients = ((self.patients[i], terms[i]) for i in np.flatnonzero(terms))
+        return ", ".join(f"{self.sites[site].ids[i]} ({term:.2g})" for (site, i), term in patients)
 
 
 def _answer(query, rows, seed):
