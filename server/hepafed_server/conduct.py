@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 from hepafed_server.programs.study import analysis_program, model_program
@@ -14,7 +14,9 @@ from hepafed_server.transport.federation import Federation, Progress
 from hepafed_server.transport.journal import Journal
 from hepafed_server.transport.link import Link
 from hepafed_shared.analyses.planning import plan_of
+from hepafed_shared.errors import HepafedError
 from hepafed_shared.models.bundle import Bundle
+from hepafed_shared.models.risk_model import RiskModel
 from hepafed_shared.protocol.plan import Plan
 from hepafed_shared.study import extensions
 from hepafed_shared.study.proposal import Proposal
@@ -27,12 +29,15 @@ class Completed:
     """All that a study publishes."""
 
     proposal: Proposal
-    bundle: Bundle
+    model: RiskModel | None
+    results: dict[str, Any]
     findings: list[Finding]
 
-    @property
-    def results(self) -> dict[str, Any]:
-        return self.bundle.results
+    @cached_property
+    def bundle(self) -> Bundle:
+        if self.model is None:
+            raise HepafedError('The study has no model, as its model.kind is "none".')
+        return Bundle(study=self.proposal.study, model=self.model, results=self.results)
 
 
 def conduct(
@@ -50,12 +55,11 @@ def conduct(
     federation = Federation(proposal.fingerprint, approved, link, journal, on_progress, without)
 
     def completed(findings: list[Finding], plan: Plan) -> Completed:
-        findings += [
-            methods_finding(training.plan, model, federation.absences, training.result.empty),
-            privacy_finding(
-                approved if study.private else plan, federation.asked, proposal.simulated
-            ),
-        ]
+        if model:
+            empty = training.result.empty
+            findings.append(methods_finding(training.plan, model, federation.absences, empty))
+        plan = approved if study.private else plan
+        findings.append(privacy_finding(plan, federation.asked, proposal.simulated))
         results: dict[str, Any] = {
             "format": RESULTS_FORMAT,
             "study": study.name,
@@ -66,12 +70,12 @@ def conduct(
             "comparison": {},
         }
         results |= merged_results(findings)
-        return Completed(proposal, Bundle(study=study, model=model, results=results), findings)
+        return Completed(proposal, model, results, findings)
 
     federation.roll_call()
     training = federation.stage(partial(model_program, announce=federation.announce))
-    model = training.result.trained.model
-    if on_model:
+    model = training.result.trained.model if training.result.trained else None
+    if model and on_model:
         on_model(completed([], training.plan).bundle)
     if study.private and approved.roles.held_out:
         federation.roll_call()  # They have long been silent, and can pay for each sum only once.

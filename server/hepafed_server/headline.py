@@ -21,6 +21,8 @@ def headline(completed: Completed, out: Path) -> str:
             if shown:
                 lines.append(f"  {study.label(outcome)}, {cohort}: {'; '.join(shown)}")
     lines = ["AUC (95% interval)", *lines] if lines else []
+    if not study.modelled:
+        lines += [finding.headline for finding in completed.findings if finding.headline]
     if privacy := results["privacy"]:
         lines.append(f"Privacy: ε = {privacy['epsilon']:.3g}, δ = {privacy['delta']:g}")
         if completed.proposal.simulated:

@@ -35,7 +35,8 @@ def publish(completed: Completed, folder: Path) -> None:
     """A failure in the writing leaves earlier results as they were."""
     outdated = [*(folder / name for name in PUBLISHED), *folder.glob(f".{RESULTS}.draft-*")]
     with files.drafted(folder, RESULTS, outdated) as draft:
-        completed.bundle.save(draft / "model")
+        if completed.model:
+            completed.bundle.save(draft / "model")
         write_report(completed.proposal, completed.findings, completed.results["exchanges"], draft)
         text = json.dumps(completed.results, indent=2, allow_nan=False, ensure_ascii=False)
         (draft / RESULTS).write_text(text + "\n", encoding="utf-8")

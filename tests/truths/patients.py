@@ -8,7 +8,7 @@ from scipy import stats
 from scipy.special import expit
 from statsmodels.duration.survfunc import CumIncidenceRight
 
-from hepafed_shared.analyses.patients.strata import arm_names
+from hepafed_shared.analyses.patients.strata import arm_names, group_names
 from hepafed_shared.study.clinical.catalogue import characteristics
 from hepafed_shared.study.clinical.eligibility import first_failed, in_words
 from hepafed_shared.study.clinical.scores import with_scores
@@ -146,6 +146,8 @@ def baseline(pooled, table):
     raw = next(part for part in parts if getattr(part, "name", "") == table.name)
     titles = [row[0] for row in raw.rows if len(row) > 1]
     names = [*characteristics(study), *study.outcomes]
+    if table.name == "baseline-by-group" and not study.description.cuts:
+        names.remove(study.description.group_by)
     owners = [names[i - 1] for i in np.cumsum([not title.startswith(" ") for title in titles])]
     for row, title, name in zip(table.rows, titles, owners, strict=True):
         printed = [own for own, of in zip(titles, owners, strict=True) if of == name]
@@ -161,9 +163,22 @@ def baseline(pooled, table):
                 row[at + 2].near(p, within=room)
 
 
+def grouped(pooled, title):
+    """The eligible patients of the groups that a title lists."""
+    study, patients = pooled.study, frame(pooled, "eligible")
+    if title == "All patients":
+        return patients
+    values, cuts = patients[study.description.group_by], study.description.cuts
+    level = pd.cut(values, [-np.inf, *cuts, np.inf], right=False, labels=False) if cuts else values
+    names = level.map(dict(enumerate(group_names(study)))).fillna("unknown")
+    return patients[[f" or {name} or " in f" or {title} or " for name in names]]
+
+
 def _column(pooled, head):
     title = head.text.rpartition(" (n = ")[0]
-    if title.lower() in ("training", "internal", "external"):
+    if title == "All patients" or pooled.study.description.group_by:
+        patients = grouped(pooled, title)
+    elif title.lower() in ("training", "internal", "external"):
         patients = frame(pooled, title.lower())
         if title == "External" and sites_in(pooled, "external") == 2:
             patients["by site"] = True  # As the table's note says, its risks are the sites' mean.
@@ -297,3 +312,80 @@ def _risk_checks(study, name):
         return gap / spread, 2 * stats.norm.sf(gap / np.sqrt(one + other)), 0.01
 
     return check, contrast
+
+
+@truth.table("missing")
+def missing_values(pooled, table):
+    study, patients = pooled.study, frame(pooled, "eligible")
+    names = {
+        own.label or name: name for name, own in (characteristics(study) | study.outcomes).items()
+    }
+    for row in table.rows:
+        lacking = patients[names[row[0].text]].isna()
+        row["Missing"].near(lacking.sum())
+        row["Share"].near(lacking.mean())
+
+
+@truth.figure("risk-*")
+def risks_over_time(pooled, figure):
+    name, (curves, counts) = figure.name.removeprefix("risk-"), figure.panels
+    for line, interval in zip(curves.lines, curves.bands, strict=True):
+        risk, _, low, high = np.transpose(
+            [incidence(grouped(pooled, line.label), name, t) for t in line.x]
+        )
+        line.near(y=risk, within=RISK)
+        interval.near(low=low, high=high, within=RISK)
+    for count in counts.texts:
+        patients = grouped(pooled, curves.lines[round(count.y)].label).dropna(
+            subset=f"{name} status"
+        )
+        count.near((patients[f"{name} time"] >= count.x).sum())
+    for text, line in zip(figure.texts, curves.lines, strict=True):
+        text.says(line.label)
+
+
+def needed(pooled, name):
+    """An outcome's risk or a supposed one, the two counts of parameters, and Riley's patients."""
+    study, patients = pooled.study, frame(pooled, "eligible")
+    if name not in study.outcomes:
+        risk, seen = float(name), 1
+    elif horizon := study.outcomes[name].horizon:
+        risk = incidence(patients, name, horizon)[0]
+        seen = min(1, (patients[name] == 1).mean() / risk)
+    else:
+        risk, seen = patients[name].mean(), patients[name].notna().mean()
+    levels = sum(len(own.levels) - 1 for own in study.inputs.values() if own.type == "category")
+    numbers = sum(own.type == "number" for own in study.inputs.values())
+    r2 = 0.15 * (1 - (risk**risk * (1 - risk) ** (1 - risk)) ** 2)
+    counts = [levels + numbers, levels + 4 * numbers]
+    # At that R², the first criterion asks more than the second.
+    sizes = [
+        max(p / (-0.1 * np.log(1 - r2 / 0.9)), 1537 * risk * (1 - risk)) / seen for p in counts
+    ]
+    return risk, counts, sizes
+
+
+@truth.results("sample_size")
+def sample_sizes(pooled, entry):
+    for name in entry["outcomes"].value:
+        risk, counts, sizes = needed(pooled, name)
+        entry["parameters"].near(dict(zip(("linear", "curved"), counts, strict=True)))
+        entry["outcomes"][name]["risk"].near(risk, within=RISK)
+        entry["outcomes"][name]["patients"].near(
+            dict(zip(("linear", "curved"), sizes, strict=True)), relative=0.01
+        )
+
+
+@truth.table("sample-size")
+def sample_size_table(pooled, table):
+    for row, name in zip(
+        table.rows, pooled.completed.results["sample_size"]["outcomes"], strict=True
+    ):
+        risk, counts, sizes = needed(pooled, name)
+        row[0].near(risk)
+        row["Risk"].near(risk, within=RISK)
+        for head, cell, count, size in zip(
+            table.columns[2:], row.cells[2:], counts, sizes, strict=True
+        ):
+            head.near(count)
+            cell.near(size, relative=0.01)

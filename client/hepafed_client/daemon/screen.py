@@ -60,15 +60,20 @@ def _study(name: str, invitation: Invitation, proposal: Proposal) -> Iterator[st
     study, roles = proposal.study, proposal.roles
     yield f"{study.name}, for one run. {study.population or ''}"
     outcomes = ", ".join(study.label(outcome) for outcome in study.predicted)
-    yield f"It builds a model ({study.model.kind}) of: {outcomes}."
-    role = "only validates the model" if name in roles.held_out else "helps to train the model"
-    yield f"This site, {name}, {role}."
-    yield f"Training sites ({len(roles.training)}): {', '.join(roles.training)}."
+    if study.modelled:
+        yield f"It builds a model ({study.model.kind}) of: {outcomes}."
+        role = "only validates the model" if name in roles.held_out else "helps to train the model"
+        yield f"This site, {name}, {role}."
+    else:
+        yield "It counts and describes patients, and builds no risk model."
+    title = "Training sites" if study.modelled else "Sites"
+    yield f"{title} ({len(roles.training)}): {', '.join(roles.training)}."
     if roles.held_out:
         yield f"Validating sites ({len(roles.held_out)}): {', '.join(roles.held_out)}."
     yield (
         f"Answers go to the coordinator at {invitation.address} (invitation "
-        f"{invitation.fingerprint}), whose lead receives the model and the report."
+        f"{invitation.fingerprint}), whose lead receives "
+        f"{'the model and ' * study.modelled}the report."
     )
 
 

@@ -16,7 +16,8 @@ from hepafed_shared.protocol.program import Program, together
 
 @dataclass(frozen=True)
 class Modelled:
-    trained: Trained
+    trained: Trained | None
+    """None in a study without a model."""
     results: dict[str, Any]
     """Each trainer's, by its name."""
     empty: int
@@ -26,6 +27,8 @@ class Modelled:
 def model_program(plan: Plan, announce: Announce | None = None) -> Program[Modelled]:
     study, roles = plan.study, plan.roles
     empty = yield from empty_sites(plan)
+    if not study.modelled:
+        return Modelled(None, {}, empty)
     fits = yield from together({sites: fit(plan, sites, announce) for sites in roles.training_sets})
     main, *others = fits.values()
     trained = Trained(
@@ -36,11 +39,12 @@ def model_program(plan: Plan, announce: Announce | None = None) -> Program[Model
     return Modelled(trained, Gate.of(study).publish(main.results), empty)
 
 
-def analysis_program(plan: Plan, trained: Trained) -> Program[dict[str, Any]]:
+def analysis_program(plan: Plan, trained: Trained | None) -> Program[dict[str, Any]]:
     """Each analysis's result, by its name. The plan may have fewer sites than trained the model."""
     study, here = plan.study, plan.roles.training
-    folds = {tuple(s for s in fold if s in here): model for fold, model in trained.folds.items()}
-    trained = replace(trained, folds={fold: model for fold, model in folds.items() if fold})
+    if trained:
+        folds = {tuple(s for s in fold if s in here): own for fold, own in trained.folds.items()}
+        trained = replace(trained, folds={fold: model for fold, model in folds.items() if fold})
     sizes = yield from cohort_sizes(plan)
     results = yield from together(
         {
@@ -51,8 +55,8 @@ def analysis_program(plan: Plan, trained: Trained) -> Program[dict[str, Any]]:
     return Gate.of(study).publish(results)
 
 
-def study_program(plan: Plan) -> Program[tuple[RiskModel, dict[str, Any]]]:
+def study_program(plan: Plan) -> Program[tuple[RiskModel | None, dict[str, Any]]]:
     """Both as one, where no site can be lost."""
     modelled = yield from model_program(plan)
     found = yield from analysis_program(plan, modelled.trained)
-    return modelled.trained.model, modelled.results | found
+    return modelled.trained.model if modelled.trained else None, modelled.results | found

@@ -25,15 +25,15 @@ def write_report(proposal: Proposal, found: list[Finding], exchanges: int, folde
 def findings_of(proposal: Proposal, found: list[Finding], exchanges: int) -> list[Finding]:
     """All that the report holds."""
     findings = [*found, _record(proposal, exchanges)]
-    return [*findings, checklist(findings)]
+    return [*findings, checklist(findings)] if proposal.study.modelled else findings
 
 
 def _record(proposal: Proposal, exchanges: int) -> Finding:
-    roles = proposal.roles
+    roles, modelled = proposal.roles, proposal.study.modelled
     sites = [
         [role, f"{len(names)}", ", ".join(names)]
         for role, names in (
-            ("Training and internal validation", roles.training),
+            ("Training and internal validation" if modelled else "Described", roles.training),
             ("External validation", roles.held_out),
         )
         if names

@@ -54,16 +54,21 @@ class CohortSizes:
 _COUNTED: dict[Cohort, float] = {"training": 0.5, "internal": 0.5, "external": 3.0}
 
 
+def in_words(study: Study, cohort: Cohort) -> str:
+    """Without a model, the training cohort is everyone who is eligible."""
+    return f"in the {cohort} cohort" if study.modelled else "in the eligible cohort"
+
+
 def releases(study: Study, roles: Roles) -> Iterator[Release]:
     for cohort, share in _COUNTED.items():
         yield Release(
             f"{cohort} count",
-            f"the number of patients in the {cohort} cohort",
+            f"the number of patients {in_words(study, cohort)}",
             Count,
             (sites_of(roles, cohort),),
             times=int(cohort != "internal" or study.validation.internal_share > 0),
             fixed={"cohort": cohort},
-            share=share,
+            share=share if study.modelled else 2,
         )
 
 

@@ -37,9 +37,12 @@ def releases(study: Study, roles: Roles) -> Iterator[Release]:
     # A pooled reference has one site, and nothing to hide.
     if not study.private and len(roles.training) >= FEWEST_SITES:
         sets = roles.training_sets
-        yield Release(
-            _NAME, "whether the site has a patient to train on", HasPatients, sets, len(sets)
-        )
+        purpose = f"whether the site has a patient to {_use(study)}"
+        yield Release(_NAME, purpose, HasPatients, sets, len(sets))
+
+
+def _use(study: Study) -> str:
+    return "train on" if study.modelled else "describe"
 
 
 def empty_sites(plan: Plan) -> Program[int]:
@@ -51,11 +54,13 @@ def empty_sites(plan: Plan) -> Program[int]:
     counts = {sites: round(float(total.values[0])) for sites, total in sums.items()}
     for sites, count in counts.items():
         if count < FEWEST_SITES:
-            fold = " in one of validation.folds" * (sites != plan.roles.training)
+            whose = "training sites" if plan.study.modelled else "sites"
+            whose += " in one of validation.folds" * (sites != plan.roles.training)
             raise HepafedError(
-                f"{f'Only {count}' if count else 'None'} of the {len(sites)} training sites{fold} "
-                f"{'has' if count < 2 else 'have'} any patient to train on, and {FEWEST_SITES} "
-                "must, or a sum would show one site's own figures. No sum that describes patients "
-                "was asked. Check [eligibility] and training.include against the sites' data."
+                f"{f'Only {count}' if count else 'None'} of the {len(sites)} {whose} "
+                f"{'has' if count < 2 else 'have'} any patient to {_use(plan.study)}, and "
+                f"{FEWEST_SITES} must, or a sum would show one site's own figures. No sum that "
+                "describes patients was asked. Check [eligibility] and training.include against "
+                "the sites' data."
             )
     return len(plan.roles.training) - counts[plan.roles.training]

@@ -25,16 +25,28 @@ from hepafed_shared.study.schema import Study
 
 def analyses_of(study: Study) -> dict[str, Analysis[Any]]:
     found = {n: extensions.load(extensions.ANALYSES, n) for n in extensions.analyses_of(study)}
-    return {name: analysis for name, analysis in found.items() if analysis.applies(study)}
+    return {
+        name: analysis
+        for name, analysis in found.items()
+        if analysis.applies(study) and (study.modelled or not analysis.needs_predictions(study))
+    }
 
 
 def plan_of(study: Study, roles: Roles) -> Plan:
     """The plan for a resolved study."""
-    kind = model_kind(study.model.kind)
-    sources: list[Callable[[Study, Roles], Iterable[Release]]] = [
-        base_rates.releases,
+    sources = [
         cohorts.releases,
         contributors.releases,
+        *(_model_releases(study) if study.modelled else ()),
+        *(analysis.releases for analysis in analyses_of(study).values()),
+    ]
+    return Plan(study, roles, [release for source in sources for release in source(study, roles)])
+
+
+def _model_releases(study: Study) -> list[Callable[[Study, Roles], Iterable[Release]]]:
+    kind = model_kind(study.model.kind)
+    return [
+        base_rates.releases,
         distributions.releases,
         timelines.releases,
         labelling.releases,
@@ -42,9 +54,7 @@ def plan_of(study: Study, roles: Roles) -> Plan:
         partial(fitting.releases, share=kind.trainer.share(study)),
         kind.trainer.releases,
         thresholds.releases,
-        *(analysis.releases for analysis in analyses_of(study).values()),
     ]
-    return Plan(study, roles, [release for source in sources for release in source(study, roles)])
 
 
 @lru_cache(maxsize=8)

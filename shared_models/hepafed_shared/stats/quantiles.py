@@ -47,7 +47,7 @@ class Histogram:
         parts = [self.points[[0, -1]]]
         for at in np.flatnonzero(self.counts):
             low, high, share = ends[at], ends[at + 1], self.counts[at] / self.counts.sum()
-            parts.append(_round_values(low, high, max(_FINE * share, 3)))
+            parts.append(round_values(low, high, max(_FINE * share, 3)))
         return _distinct(np.concatenate(parts))
 
     @classmethod
@@ -79,7 +79,7 @@ def first_points(low: float, high: float) -> Floats:
     """Round values: evenly over the range, and in each decade on both sides of zero."""
     top = math.ceil(math.log10(max(abs(low), abs(high))))
     decades = np.outer(10.0 ** np.arange(top - _DECADES, top), _MANTISSAS).ravel()
-    points = np.r_[low, high, 0, _round_values(low, high, 40), decades, -decades]
+    points = np.r_[low, high, 0, round_values(low, high, 40), decades, -decades]
     return _distinct(points[(points >= low) & (points <= high)])
 
 
@@ -92,7 +92,7 @@ def between(points: Floats) -> Floats:
     return (points[1:] + points[:-1]) / 2
 
 
-def _round_values(low: float, high: float, fewest: float) -> Floats:
+def round_values(low: float, high: float, fewest: float) -> Floats:
     """Those within the ends, at the longest step of 1, 2 or 5 times a power of ten that gives so
     many."""
     unit = 10.0 ** math.floor(math.log10((high - low) / fewest))

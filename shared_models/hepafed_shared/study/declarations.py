@@ -12,6 +12,7 @@ from hepafed_shared.study.clinical_sections import Comparator, Comparison, Crite
 from hepafed_shared.study.codes import Codes
 from hepafed_shared.study.columns import ColumnOutcome, Name, Variable
 from hepafed_shared.study.data import Data
+from hepafed_shared.study.description import Description
 from hepafed_shared.study.records import RecordOutcome, Records
 from hepafed_shared.study.relations import Relation
 from hepafed_shared.study.settings import Model, Privacy, Training, Validation
@@ -62,12 +63,13 @@ class Declarations(Frozen):
     model: Model = Model()
     training: Training = Training()
     variables: dict[Name, Variable] = Field(max_length=MOST_VARIABLES)
-    outcomes: dict[Name, AnyOutcome] = Field(min_length=1, max_length=MOST_OUTCOMES)
+    outcomes: dict[Name, AnyOutcome] = Field({}, max_length=MOST_OUTCOMES)
     eligibility: dict[Name, Criterion] = Field(default_factory=dict)
     relations: dict[Name, Relation] = Field({}, exclude_if=lambda relations: not relations)
     scores: Scores = Scores()
     comparators: dict[Name, Comparator] = Field({}, max_length=20, exclude_if=lambda own: not own)
     comparison: Comparison | None = None
+    description: Description = Field(Description(), exclude_if=lambda own: own == Description())
     privacy: Privacy = Privacy()
     analyses: tuple[Name, ...] = Field((), exclude_if=lambda names: not names)
     """Those of other packages, to run beside our own."""
@@ -82,15 +84,20 @@ class Declarations(Frozen):
         """The variables that the model may use."""
         return {name: variable for name, variable in self.columns.items() if variable.input}
 
+    @property
+    def modelled(self) -> bool:
+        """Whether the study has a model. Without one it counts and describes its patients."""
+        return self.model.kind != "none"
+
     @cached_property
     def predicted(self) -> list[str]:
         """The outcomes that the model has a head for, in the order of its logits."""
-        return [name for name, outcome in self.outcomes.items() if outcome.role != "report"]
+        return [n for n, own in self.outcomes.items() if self.modelled and own.role != "report"]
 
     @property
     def targets(self) -> list[str]:
         """The predicted outcomes that the model is judged by: all but the auxiliary ones."""
-        return [name for name, outcome in self.outcomes.items() if outcome.role == "target"]
+        return [name for name in self.predicted if self.outcomes[name].role == "target"]
 
     @property
     def private(self) -> bool:
@@ -100,7 +107,7 @@ class Declarations(Frozen):
     @property
     def kinds(self) -> list[str]:
         """The models that are trained: the study's own, then the logistic yardstick."""
-        return list(dict.fromkeys([self.model.kind, "logistic"]))
+        return list(dict.fromkeys([self.model.kind, "logistic"])) if self.modelled else []
 
     def code_lists(self) -> dict[str, Codes]:
         """Every list that dated records are matched with, by its key in the study file."""

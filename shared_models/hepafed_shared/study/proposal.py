@@ -15,7 +15,7 @@ from hepafed_shared.study import extensions
 from hepafed_shared.study.columns import Name, token
 from hepafed_shared.study.declarations import suggestion
 from hepafed_shared.study.schema import Study
-from hepafed_shared.study.settings import FEWEST_SITES, MOST_SITES
+from hepafed_shared.study.settings import FEWEST_SITES, MOST_SITES, Validation
 
 VERSION = version("hepafed")
 PROTOCOL = 2
@@ -83,13 +83,14 @@ class Roles:
         training = tuple(sorted(set(names) - held_out))
         folds = 0 if study.private else study.validation.folds
         for needed, by in (
-            (FEWEST_SITES, "so that the sum hides each site's update"),
+            (FEWEST_SITES, "so that the sum hides each site's answer"),
             (study.training.min_sites or 0, "as training.min_sites says"),
             (FEWEST_SITES * folds, f"for {folds} folds of {FEWEST_SITES} sites"),
         ):
             if len(training) < needed:
                 raise HepafedError(
-                    f"Training needs at least {needed} sites, {by}, and this study has "
+                    f"{'Training' if study.modelled else 'A study'} needs at least {needed} sites, "
+                    f"{by}, and this study has "
                     f"{len(training)} that are not held out."
                 )
         if folds == 1:
@@ -112,7 +113,8 @@ class Proposal(Frozen):
 
     @classmethod
     def of(cls, study: Study, roster: Sequence[Member], run: str) -> Self:
-        Roles.assign(study, [member.name for member in roster])
+        fixed = resolved(study, max((member.min_cell for member in roster), default=1))
+        Roles.assign(fixed, [member.name for member in roster])
         if len({member.mask_key for member in roster}) < len(roster):
             raise HepafedError("Two sites of the roster have the same key.")
         return cls(
@@ -120,7 +122,7 @@ class Proposal(Frozen):
             version=VERSION,
             protocol=PROTOCOL,
             run=run,
-            study=resolved(study, max(member.min_cell for member in roster)),
+            study=fixed,
             roster=tuple(Member(**dict(own)) for own in sorted(roster, key=lambda own: own.name)),
             packages=extensions.packages_of(study),
         )
@@ -198,6 +200,9 @@ def resolved(study: Study, min_cell: int = 1) -> Study:
     sampled = training["start"] == "scratch" or training["local_epochs"] or training["min_sites"]
     if study.private and sampled and training["sampling_rate"] is None:
         training["sampling_rate"] = PRIVATE_SAMPLING_RATE
+    if not study.modelled:  # All eligible patients are then one cohort.
+        document["validation"] = Validation(internal_share=0.0, tuning_share=0.0).model_dump()
+        training |= {"include": None, "min_sites": None}
     document["privacy"]["min_cell"] = max(study.privacy.min_cell, min_cell)
     study = Study.model_validate(document)
     kind.check(study)

@@ -14,14 +14,23 @@ from hepafed_shared.study.relations import check_relations
 class Study(Declarations):
     @model_validator(mode="after")
     def _sections_agree(self) -> Self:
-        if not self.inputs:
+        if not self.columns:
+            raise ValueError("variables: declare at least one")
+        if self.modelled and not self.inputs:
             raise ValueError("variables: the model needs at least one input")
-        if not self.targets:
-            raise ValueError("outcomes: at least one must have the role 'target'")
+        if self.modelled and not self.targets:
+            raise ValueError(
+                "outcomes: at least one must have the role 'target'. To count and describe "
+                'patients without a model, set model.kind = "none".'
+            )
         for name, outcome in self.outcomes.items():
             if name in self.columns:
                 raise ValueError(f"outcomes.{name}: a variable has this name too; rename one")
-            if isinstance(outcome, ColumnOutcome) and outcome.column in self.inputs:
+            if (
+                isinstance(outcome, ColumnOutcome)
+                and self.modelled
+                and outcome.column in self.inputs
+            ):
                 raise ValueError(
                     f"outcomes.{name}: its column {outcome.column!r} is also an input, so the "
                     "model would be given the answer. Remove it from [variables]."
@@ -48,4 +57,5 @@ class Study(Declarations):
         checks.check_comparators(self)
         checks.check_eligibility(self)
         checks.check_comparison(self)
+        checks.check_description(self)
         return self

@@ -29,7 +29,7 @@ class Pooled:
     def __init__(self, name, patients, completed, exchanges):
         self.name, self.completed, self.exchanges = name, completed, exchanges
         self.study, self.roles = completed.proposal.study, completed.proposal.roles
-        self.model = completed.bundle.model
+        self.model = completed.model
         self.sites = split(self.study, patients)
         self.rows = PooledRows(self.sites.values())
         """`rows.screened` is everyone, eligible or not, and `rows.mask(cohort)` chooses."""

@@ -18,6 +18,11 @@ _KEY = (
     "Categories are n (% of the whole column). "
     "A variable without a row for missing values has none."
 )
+_NOISED_KEY = (
+    "Every figure carries privacy noise. Numbers are median (lower to upper quartile) of the "
+    "recorded values. Categories are n (% of the whole column). Missing values have a row where "
+    "their number stands out from the noise."
+)
 _RISKS = (
     "A risk is the Kaplan-Meier estimate at the horizon, or the Aalen-Johansen estimate where "
     "other events compete, with its 95% interval."
@@ -30,24 +35,29 @@ _TESTS = (
 
 
 def baseline_table(study: Study, table: Baseline, name: str, by: str, note: str = "") -> Table:
-    header = ["Characteristic"]
+    header, sign = ["Characteristic"], "≈" if study.private else "="
     for column in table.columns:
         title = column.title if column.group == "all" else f"{GROUPS[column.group]}, {column.title}"
-        size = "" if isinstance(column.patients, Absent) else f" (n = {column.patients:,})"
+        size = "" if isinstance(column.patients, Absent) else f" (n {sign} {column.patients:,})"
         header += [title + size, *["SMD", "P"] * column.compared]
     notes = Footnotes()
     rows = list(_rows(study, table, notes))
     kinds = {row.kind for own in table.rows.values() for row in own}
-    key = [note, _KEY, _RISKS * ("risk" in kinds), _TESTS * ("P" in header)]
+    key = [
+        note,
+        _NOISED_KEY if study.private else _KEY,
+        _RISKS * ("risk" in kinds),
+        _TESTS * ("P" in header),
+    ]
     title = f"Baseline characteristics{' and outcomes' * bool(study.outcomes)}{by}"
     return Table(name, title, header, rows, notes.under(" ".join(filter(None, key))))
 
 
 def _rows(study: Study, table: Baseline, notes: Footnotes) -> Iterator[list[str]]:
     variables = characteristics(study)
+    kinds = {"Clinical scores": [*score_variables(study)], "Outcomes": [*study.outcomes]}
     headings = {
-        next(iter(score_variables(study)), ""): "Clinical scores",
-        next(iter(study.outcomes), ""): "Outcomes",
+        next((n for n in table.rows if n in own), ""): title for title, own in kinds.items()
     }
     for name, rows in table.rows.items():
         if name in headings:

@@ -50,7 +50,9 @@ def flow_figure(study: Study, roles: Roles, found: Description) -> Figure:
     steps.append(Step(["Eligible" if steps else f"Patients {sites}", n(flow.eligible)], []))
     if study.comparison:
         arms = [
-            f"{name or 'Unknown, left out'}: {n(size)}" for name, size in found.arms.items() if size
+            f"{'Unknown, left out' if name == 'unknown' else name}: {n(size)}"
+            for name, size in found.arms.items()
+            if size
         ]
         steps[-1].aside.append(["Compared by treatment", *arms])
     if include := study.training.include:
@@ -59,7 +61,7 @@ def flow_figure(study: Study, roles: Roles, found: Description) -> Figure:
     leaves = [
         [_USES[cohort], f"{count} site{'s' * (count > 1)}, {n(size)}", *_analysed(found, cohort)]
         for cohort, size in flow.cohorts.items()
-        if (count := sites_with(roles, cohort)) and size != 0
+        if (count := sites_with(roles, cohort)) and size != 0 and study.modelled
     ]
     notes = [
         "A patient is counted under the first criterion failed." * bool(flow.excluded_by),

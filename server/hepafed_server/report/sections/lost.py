@@ -25,7 +25,12 @@ def lost_findings(approved: Plan, lost: Sites, *stages: Stage[Any]) -> list[Find
         role = "Held out" if site in approved.roles.held_out else "Training"
         rows.append([site, role, *map(_cell, parts.values())])
         wholly = [_PARTS[part] for part, own in parts.items() if own == "all"]
-        wholly = wholly[role == "Held out" :]  # It was never meant to be in the model.
+        # A held-out site was never meant to be in the model, and some studies have none.
+        wholly = [
+            own
+            for own in wholly
+            if own != _PARTS["model"] or (role != "Held out" and approved.study.modelled)
+        ]
         partly = [f"part of {_PARTS[part]}" for part, own in parts.items() if own and own != "all"]
         where = " and from ".join(partly + wholly)
         sentences.append(

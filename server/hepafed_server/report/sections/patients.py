@@ -1,11 +1,15 @@
 """The report's sections on the cohorts and on the patients."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import Any
 
 from hepafed_server.report.findings import Finding, Part, Section, Table
 from hepafed_server.report.sections.baseline import baseline_table
+from hepafed_server.report.sections.feasibility import (
+    missing_values,
+    risk_figure,
+    sample_size_finding,
+)
 from hepafed_server.report.sections.flow_diagram import exclusions, flow_figure
 from hepafed_server.report.wording import Footnotes
 from hepafed_shared.analyses.patients.analysis import Description
@@ -13,6 +17,7 @@ from hepafed_shared.analyses.patients.flow import Flow
 from hepafed_shared.analyses.patients.strata import risk_outcome
 from hepafed_shared.protocol.rows import Cohort, sites_with
 from hepafed_shared.stats.estimate import Absent
+from hepafed_shared.study.clinical.catalogue import characteristics
 from hepafed_shared.study.clinical.eligibility import in_words
 from hepafed_shared.study.proposal import Roles
 from hepafed_shared.study.schema import Study
@@ -47,15 +52,24 @@ def _cohorts(study: Study, roles: Roles, found: Description) -> Table:
 
 def _baseline_tables(study: Study, roles: Roles, found: Description) -> Iterator[Part]:
     if table := found.by_cohort:
-        table = replace(
-            table, columns=[replace(c, title=c.title.capitalize()) for c in table.columns]
-        )
         note = "Each cohort is compared with the training cohort." * table.columns[-1].compared
         if len(roles.held_out) == 2 and any(own.timed for own in study.outcomes.values()):
             note += " An external risk is the mean of the two sites' risks, weighted by their size."
-        yield baseline_table(study, table, "baseline-by-cohort", ", by cohort", note)
-    if found.by_arm:
+        yield baseline_table(
+            study, table, "baseline-by-cohort", ", by cohort" * study.modelled, note
+        )
+    few = f"Fewer than {study.privacy.min_cell} patients"
+    if name := study.description.group_by:
+        label = (characteristics(study).get(name) or study.outcomes[name]).label or name
+        note = f"The columns are by {label}. Each is compared with the first."
+        note += f" {few} have no value, so they are counted with one group." * found.unknown_pooled
+        if found.by_arm:
+            yield baseline_table(study, found.by_arm, "baseline-by-group", f", by {label}", note)
+        elif not study.private:
+            yield f"The table by {label} is withheld. {few} lie outside its largest group."
+    elif found.by_arm:
         note = "An arm of a risk group has too few patients, so the groups are not shown apart."
+        note *= study.modelled
         if found.threshold is not None:
             note = (
                 f"High risk is a predicted risk of {found.threshold:.1%} or more, the model's "
@@ -63,7 +77,7 @@ def _baseline_tables(study: Study, roles: Roles, found: Description) -> Iterator
             )
         if found.unknown_pooled:
             note += (
-                f" Fewer than {study.privacy.min_cell} patients have no known treatment. Left out, "
+                f" {few} have no known treatment. Left out, "
                 "they could be described by subtraction, so they are counted with one arm."
             )
         by = f", by {'risk group and ' * (found.threshold is not None)}treatment"
@@ -76,7 +90,8 @@ def _baseline_tables(study: Study, roles: Roles, found: Description) -> Iterator
 
 
 def _results(study: Study, roles: Roles, flow: Flow) -> dict[str, Any]:
-    sizes: dict[Cohort, int | Absent] = {**flow.cohorts, "eligible": flow.eligible}
+    sizes: dict[Cohort, int | Absent] = {"eligible": flow.eligible}
+    sizes |= flow.cohorts if study.modelled else {}
     keys = "screened", "excluded", "eligible", "not_modelled"
     return {
         "cohorts": {c: _entries(patients=n, sites=sites_with(roles, c)) for c, n in sizes.items()},
@@ -85,16 +100,30 @@ def _results(study: Study, roles: Roles, flow: Flow) -> dict[str, Any]:
     }
 
 
+def _counted(study: Study, roles: Roles, flow: Flow) -> str:
+    if isinstance(flow.eligible, Absent):
+        return f"The number of eligible patients is {flow.eligible.reason}."
+    about, sites = "about " * study.private, sites_with(roles, "training")
+    screened = f", of {about}{flow.screened:,} screened" if isinstance(flow.screened, int) else ""
+    screened *= bool(study.eligibility)
+    return f"{sites} sites have {about}{flow.eligible:,} eligible patients{screened}."
+
+
 def _write(study: Study, roles: Roles, found: Description) -> list[Finding]:
     rules = "; ".join(in_words(study, name) for name in study.eligibility)
     opening = f"Patients were excluded for: {rules}." if rules else "No patient was excluded."
     parts = [opening, flow_figure(study, roles, found), *_baseline_tables(study, roles, found)]
-    table = found.by_cohort
+    table, results = found.by_cohort, _results(study, roles, found.flow)
+    if not study.modelled:
+        parts += [missing_values(study, table)] if table else []
+        parts += [risk_figure(study, name, own) for name, own in found.curves.items()]
+        described = Finding("Patients", parts, results, _counted(study, roles, found.flow))
+        return [described, sample_size_finding(study, table)] if study.inputs else [described]
     claims = {"6b": rules, "12a": True, "20a": True, "20b": table, "21": found.analysed}
     claims["20c"] = table and len(table.columns) > 1
     tripod = [item for item, shown in claims.items() if shown]
     parts.append(_cohorts(study, roles, found))
-    return [Finding("Patients", parts, _results(study, roles, found.flow), tripod=tripod)]
+    return [Finding("Patients", parts, results, tripod=tripod)]
 
 
 SECTION = Section(_write, 10)

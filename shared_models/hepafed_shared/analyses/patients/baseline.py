@@ -71,6 +71,8 @@ class Table:
             rows_of = self._category if isinstance(variable, Category) else self._number
             rows[name] = rows_of(name) + self._missing(name)
         rows |= {name: self._outcome(name) for name in study.outcomes}
+        if self.places[0] >= PARTS and not study.description.cuts:
+            rows.pop(study.description.group_by or "", None)  # Its levels are the columns.
         for own in rows.values():
             if all(isinstance(cell, Absent) for row in own for cell in row.cells) and own[0].cells:
                 del own[1:]

@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from hepafed_shared.analyses.analysis import Context
+from hepafed_shared.analyses.cohorts import in_words
 from hepafed_shared.analyses.patients.levels import Counts, LevelCounts
-from hepafed_shared.analyses.patients.sizes import COHORTS, Strata, exposed, size
-from hepafed_shared.analyses.patients.strata import ByVariable
+from hepafed_shared.analyses.patients.sizes import COHORTS, Strata, by_arm, exposed, size
+from hepafed_shared.analyses.patients.strata import ByVariable, divided
 from hepafed_shared.analyses.performance.subgroups import sex_variable
 from hepafed_shared.arrays import Floats
 from hepafed_shared.protocol.plan import Plan
@@ -87,12 +88,13 @@ def releases_of(
     study: Study, roles: Roles, kind: type[ByVariable], name: str, what: str, times: int
 ) -> Iterator[Release]:
     """One for each cohort that `ask` may put this kind of query to."""
-    whom = {cohort: f"in the {cohort} cohort" for cohort in COHORTS}
-    if study.comparison:
+    whom = {cohort: in_words(study, cohort) for cohort in COHORTS}
+    if study.comparison and study.training.include:
         whom["modelled"] = "in all modelled patients"
+    if divided(study):
         whom["eligible"] = (
-            "in all eligible patients, by treatment and risk group; a treatment that only one or "
-            "two sites give shows those sites' own totals"
+            f"in all eligible patients, {by_arm(study)}; a group that only one or two sites have "
+            "shows those sites' own totals"
         )
     for cohort, words in whom.items():
         sites, fixed = (sites_of(roles, cohort),), {"cohort": cohort}
@@ -120,10 +122,10 @@ def ask(
 ) -> Program[Census]:
     """Puts `query` to each cohort for the variables that may be asked of it."""
     study, programs, queries = plan.study, {}, {}
-    by_arm = {"by_arm": True, "merged": strata.merged or (0,) * len(strata.sizes)}
+    arms = {"by_arm": True, "merged": strata.merged or (0,) * len(strata.sizes)}
     splits = splits or {"eligible": {"model": strata.model}}
     for cohort in (*COHORTS, *TOTALS):
-        fields = {"cohort": cohort, **(by_arm if cohort == "eligible" else {})}
+        fields = {"cohort": cohort, **(arms if cohort == "eligible" else {})}
         queries[cohort] = query.model_copy(update=fields | {**splits.get(cohort, {})})
         names = tuple(name for name in query.names if cohort in asked[name])
         wanted = strata.cohorts.get(cohort, cohort == "eligible" or strata.crossed[-1].any())
@@ -150,8 +152,8 @@ def count(plan: Plan, strata: Strata, names: Collection[str]) -> Program[Census]
     if study.comparison and set(names) <= set(study.outcomes):
         # The validation publishes outcomes by cohort and risk group, so the cell rule needs more.
         model = {"model": strata.model}
-        by_arm = {"by_arm": True, "merged": strata.merged or (0, 0, 0)}
-        splits = {"training": model, "modelled": by_arm, "eligible": model}
+        arms = {"by_arm": True, "merged": strata.merged or (0, 0, 0)}
+        splits = {"training": model, "modelled": arms, "eligible": model}
     asked = {name: askable(study, strata, name) - {"external"} for name in names}
     query = LevelCounts(cohort="training", names=tuple(names))
     found = yield from ask(plan, strata, "levels", query, asked, splits)

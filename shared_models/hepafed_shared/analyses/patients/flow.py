@@ -7,6 +7,7 @@ import numpy as np
 
 from hepafed_shared.analyses.cohorts import CohortSizes
 from hepafed_shared.analyses.patients.lines import Lines
+from hepafed_shared.analyses.patients.private import NOISY
 from hepafed_shared.analyses.patients.sizes import COHORTS
 from hepafed_shared.arrays import Floats
 from hepafed_shared.disclosure.gate import Count
@@ -65,8 +66,7 @@ def trace(plan: Plan, sizes: CohortSizes) -> Program[Flow]:
     if "exclusions" in plan.releases:
         total = yield from plan.ask("exclusions", LeftOut())
     counts = total.values
-    withheld = Absent("withheld: too few patients for the privacy noise")
-    withheld = withheld if study.private else gate.withheld
+    withheld = NOISY if study.private else gate.withheld
 
     def shown(count: float, possible: object) -> Count | Absent:
         if not possible:
@@ -77,7 +77,7 @@ def trace(plan: Plan, sizes: CohortSizes) -> Program[Flow]:
         known = [part for part in parts if isinstance(part, int)]
         return sum(known) if len(known) == len(parts) else withheld
 
-    cohorts = {c: gate.withheld if (n := sizes.shown(c)) is None else n for c in COHORTS}
+    cohorts = {c: withheld if (n := sizes.shown(c)) is None else n for c in COHORTS}
     not_modelled = shown(counts[0], study.training.include)
     excluded, modelled = shown(counts[1:].sum(), study.eligibility), added(*cohorts.values())
     eligible, names, reasons = added(not_modelled, modelled), list(study.eligibility), {}

@@ -31,7 +31,7 @@ from hepafed_shared.study.schema import Study
 from hepafed_shared.study.settings import FEWEST_SITES
 
 QUARTILES = np.array([0.25, 0.5, 0.75])
-_MOST_POINTS = 20_000
+_MOST_CUTS = 20_000
 
 
 def numbers(study: Study) -> dict[str, Number]:
@@ -39,28 +39,28 @@ def numbers(study: Study) -> dict[str, Number]:
 
 
 class Histograms(ByVariable):
-    points: dict[str, Array]
+    """The patients between each number's cuts."""
+
+    cuts: dict[str, Array]
 
     def only(self, names: tuple[str, ...]) -> Self:
-        return self.model_copy(
-            update={"names": names, "points": {n: self.points[n] for n in names}}
-        )
+        return self.model_copy(update={"names": names, "cuts": {n: self.cuts[n] for n in names}})
 
     def sensitivity(self, study: Study) -> float:
         return math.inf if in_blocks(study, self.cohort) else math.sqrt(len(self.names))
 
     def width(self, study: Study, name: str) -> int:
-        if self.points[name].ndim != 1 or not 0 < len(self.points[name]) <= _MOST_POINTS:
-            raise ValueError("too many points, or none")
-        return len(self.points[name])
+        if self.cuts[name].ndim != 1 or len(self.cuts[name]) > _MOST_CUTS:
+            raise ValueError("too many cut points")
+        return len(self.cuts[name]) + 1
 
     def cells(self, rows: Rows, name: str, stratum: Ints) -> Floats:
         values = recorded(rows, self.cohort, name)
         seen = ~np.isnan(values)
         own = seen & blocked(rows, self.cohort)
         values[own] = Gate.of(rows.study).in_blocks(values[own])
-        nearest = np.searchsorted(between(np.sort(self.points[name])), values[seen])
-        return self.count(stratum[seen], nearest, len(self.points[name]))
+        bins = np.searchsorted(np.sort(self.cuts[name]), values[seen])
+        return self.count(stratum[seen], bins, self.width(rows.study, name))
 
 
 class PowerSums(ByVariable):
@@ -127,7 +127,8 @@ def measure(plan: Plan, levels: Census) -> Program[Measured]:
     asked = {name: own - {"internal"} if name in mixed else own for name, own in sized.items()}
 
     def counted(points: dict[str, Floats]) -> Program[Census]:
-        query = Histograms(cohort="training", names=tuple(points), points=points)
+        cuts = {name: between(own) for name, own in points.items()}
+        query = Histograms(cohort="training", names=tuple(cuts), cuts=cuts)
         return ask(plan, strata, "histograms", query, asked)
 
     points = {name: first_points(*ends) for name, ends in declared.items()}

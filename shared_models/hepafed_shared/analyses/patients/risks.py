@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from hepafed_shared.analyses.patients.census import TOTALS, Census, ask, releases_of
-from hepafed_shared.analyses.patients.sizes import exposed
+from hepafed_shared.analyses.patients.sizes import Strata, exposed
 from hepafed_shared.analyses.patients.strata import ByVariable
 from hepafed_shared.arrays import Array, Floats, Ints
 from hepafed_shared.disclosure.gate import Gate
@@ -16,6 +16,7 @@ from hepafed_shared.protocol.plan import Plan
 from hepafed_shared.protocol.program import Program, both
 from hepafed_shared.protocol.release import Release
 from hepafed_shared.protocol.rows import Rows
+from hepafed_shared.stats.quantiles import first_points, round_values
 from hepafed_shared.stats.survival import LifeTable
 from hepafed_shared.study.proposal import Roles
 from hepafed_shared.study.schema import Study
@@ -58,7 +59,9 @@ class OwnRisks(ByVariable):
         return 4
 
     def cells(self, rows: Rows, name: str, stratum: Ints) -> Floats | None:
-        query = LifeTables(cohort=self.cohort, names=(name,), cuts={name: _cuts(rows.study, name)})
+        query = LifeTables(
+            cohort=self.cohort, names=(name,), cuts={name: _cuts(rows.study.outcomes[name].horizon)}
+        )
         own = summary(Gate.of(rows.study), query.cells(rows, name, 0 * stratum)[0])
         return None if np.isnan(own).any() else own[None]
 
@@ -91,6 +94,7 @@ def summary(gate: Gate, cells: Floats) -> Floats:
 class Followed:
     """Confidential."""
 
+    ends: dict[str, float | None]
     cuts: dict[str, Floats]
     tables: Census
     own: Census
@@ -105,9 +109,18 @@ def timed(study: Study) -> list[str]:
     return [name for name, outcome in study.outcomes.items() if outcome.timed]
 
 
-def _cuts(study: Study, name: str) -> Floats:
-    horizon = study.outcomes[name].horizon
-    return np.linspace(0, horizon, INTERVALS + 1)[1:] if horizon else np.array([1e300])
+def marks_up_to(end: float) -> Floats:
+    """The round times at which a curve may be drawn."""
+    marks = round_values(0, end, 6)[1:].round(12)
+    return np.append(marks[marks < 0.97 * end], end)
+
+
+def _cuts(end: float | None) -> Floats:
+    """One lies just before each mark, since a patient who leaves at a time is at risk at it."""
+    if end is None:
+        return np.array([1e300])
+    marks, even = marks_up_to(end), np.linspace(0, end, INTERVALS + 1)[1:-1]
+    return np.unique(np.r_[even, marks, np.nextafter(marks, 0)])
 
 
 def releases(study: Study, roles: Roles) -> Iterator[Release]:
@@ -116,7 +129,9 @@ def releases(study: Study, roles: Roles) -> Iterator[Release]:
         int(bool(timed(study))),
     )
     few = len(roles.held_out) < FEWEST_SITES
-    for own in releases_of(study, roles, LifeTables, "life tables", what, times):
+    for own in releases_of(
+        study, roles, LifeTables, "life tables", what, times * (2 - study.modelled)
+    ):
         if own.fixed["cohort"] != "modelled" and not (few and own.fixed["cohort"] == "external"):
             yield own
     yield Release(
@@ -131,7 +146,8 @@ def releases(study: Study, roles: Roles) -> Iterator[Release]:
 
 def follow(plan: Plan, outcomes: Census) -> Program[Followed]:
     study, strata, asked = plan.study, outcomes.strata, {}
-    cuts = {name: _cuts(study, name) for name in timed(study)}
+    ends = yield from _ends(plan, strata)
+    cuts = {name: _cuts(end) for name, end in ends.items()}
     for name in cuts:
         own = {cohort for cohort in outcomes.of if not np.isnan(outcomes.total(cohort, name)).any()}
         if not strata.described:
@@ -151,4 +167,21 @@ def follow(plan: Plan, outcomes: Census) -> Program[Followed]:
         ),
         ask(plan, strata, "risks", OwnRisks(cohort="training", names=names), asked),
     )
-    return Followed(cuts, tables, risks)
+    return Followed(ends, cuts, tables, risks)
+
+
+def _ends(plan: Plan, strata: Strata) -> Program[dict[str, float | None]]:
+    """Each outcome's horizon. Without one, a curve ends at a round time that many reach."""
+    study = plan.study
+    ends = {name: study.outcomes[name].horizon for name in timed(study)}
+    names = tuple(name for name, end in ends.items() if end is None and not study.modelled)
+    times = first_points(0, 1e6)[1:]
+    query = LifeTables(cohort="training", names=names, cuts=dict.fromkeys(names, times))
+    found = yield from ask(
+        plan, strata, "life tables", query, {name: ["training"] for name in names}
+    )
+    for name in names:
+        beyond = life_table(found.total("training", name)).at_risk
+        reached = times[beyond[1:] >= max(2 * study.privacy.min_cell, beyond[0] / 20)]
+        ends[name] = float(reached[-1]) if len(reached) else None
+    return ends

@@ -14,7 +14,14 @@ from scipy.sparse.csgraph import connected_components
 
 from hepafed_shared.analyses.analysis import Context
 from hepafed_shared.analyses.patients.levels import Counts, LevelCounts
-from hepafed_shared.analyses.patients.strata import Stratified, arm_of, high_risk
+from hepafed_shared.analyses.patients.lines import Lines
+from hepafed_shared.analyses.patients.strata import (
+    Stratified,
+    arm_of,
+    divided,
+    group_names,
+    high_risk,
+)
 from hepafed_shared.arrays import Bools, Floats, Ints
 from hepafed_shared.disclosure.gate import Gate
 from hepafed_shared.models.risk_model import RiskModel
@@ -35,6 +42,13 @@ PARTS = len(COHORTS) + 1
 def exposed(study: Study) -> bool:
     """Whether sums over all sites, less those over the training sites, are one or two sites'."""
     return study.comparison is not None and 0 < len(study.validation.held_out) < FEWEST_SITES
+
+
+def by_arm(study: Study) -> str:
+    """For the purpose of a release."""
+    if name := study.description.group_by:
+        return f"by {name}"
+    return "by treatment" + " and risk group" * study.modelled
 
 
 def in_blocks(study: Study, cohort: Cohort) -> bool:
@@ -126,10 +140,10 @@ class Strata:
 def releases(study: Study, roles: Roles) -> Iterator[Release]:
     yield Release(
         "stratum sizes",
-        "the number of eligible patients by treatment, and by risk group or cohort",
+        f"the number of eligible patients {by_arm(study)}, and by cohort",
         StratumSizes,
         (roles.everyone,),
-        times=2 * bool(study.comparison),  # The treatment comparison reads them too.
+        times=divided(study) + bool(study.comparison),  # The treatment comparison reads them too.
         fixed={"cohort": "eligible"},
     )
 
@@ -137,7 +151,8 @@ def releases(study: Study, roles: Roles) -> Iterator[Release]:
 def size(plan: Plan, context: Context) -> Program[Strata]:
     study, gate = plan.study, Gate.of(plan.study)
     model = context.given and study.comparison and context.given.model.only(study.model.kind)
-    query = StratumSizes(cohort="eligible", by_arm=True, model=model or None)
+    each = tuple(range(len(group_names(study)) + 1))
+    query = StratumSizes(cohort="eligible", by_arm=True, merged=each, model=model or None)
     counts, external = yield from both(_counted(plan, query), _external_levels(plan))
     sizes, table = (
         own.reshape(shape)
@@ -150,14 +165,23 @@ def size(plan: Plan, context: Context) -> Program[Strata]:
     if "stratum sizes" not in plan.releases:
         return found
 
-    mergers = [(0, 1, 0), (0, 1, 1)] if gate.small(sizes[2].sum()) else [(0, 1, 2)]
-    options = [replace(found, merged=merged) for merged in mergers]
+    options = [replace(found, merged=own) for own in _mergers(study, sizes.sum(axis=1))]
     options = [own for own in options if not gate.small(*own.joined(sizes).sum(axis=1))]
     safe = [own for own in options if not _small_difference(gate, own.joined(table.T))]
     found = next(iter(safe or options), found)
     by_risk = found.merged and not gate.small(*found.joined(sizes)[:2].flat, *sizes[:2].flat)
     described = bool(safe) and None not in cohorts.values()
     return replace(found, model=query.model if by_risk else None, described=described)
+
+
+def _mergers(study: Study, sizes: Floats) -> list[tuple[int, ...]]:
+    """The ways to count the arms, best first. Rare groups are merged, but treatments never."""
+    gate = Gate.of(study)
+    if study.comparison:
+        return [(0, 1, 0), (0, 1, 1)] if gate.small(sizes[2]) else [(0, 1, 2)]
+    lines = Lines.safe_for(np.roll(sizes, 1)[None], gate)
+    into = {level: (max(line) - 1) % len(sizes) for line in lines.levels for level in line}
+    return [tuple(into[(arm + 1) % len(sizes)] for arm in range(len(sizes)))] * lines.informative
 
 
 def _counted(plan: Plan, query: StratumSizes) -> Program[Floats]:

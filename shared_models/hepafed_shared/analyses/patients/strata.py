@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Callable
+from itertools import pairwise
 from typing import Literal, Self
 
 import numpy as np
@@ -14,8 +15,9 @@ from hepafed_shared.disclosure.gate import Gate
 from hepafed_shared.models.risk_model import RiskModel
 from hepafed_shared.protocol.query import Statistic
 from hepafed_shared.protocol.rows import Cohort, Rows
+from hepafed_shared.study.clinical.catalogue import characteristics
 from hepafed_shared.study.clinical.scores import with_scores
-from hepafed_shared.study.columns import either
+from hepafed_shared.study.columns import Category, either
 from hepafed_shared.study.declarations import MOST_VARIABLES
 from hepafed_shared.study.schema import Study
 
@@ -29,7 +31,8 @@ def baseline(rows: Rows, cohort: Cohort) -> pd.DataFrame:
 
 
 def risk_outcome(study: Study) -> str:
-    return (study.comparison and study.comparison.risk_outcome) or study.predicted[0]
+    """Empty in a study without a model."""
+    return (study.comparison and study.comparison.risk_outcome) or next(iter(study.predicted), "")
 
 
 def threshold(study: Study, model: RiskModel) -> float:
@@ -56,8 +59,35 @@ def arm_names(study: Study) -> tuple[str, str]:
     return f"{column} = {reference}", f"{column} = {treated}"
 
 
+def divided(study: Study) -> bool:
+    """Whether the study has arms: two treatments, or the groups of `description.group_by`."""
+    return bool(study.comparison or study.description.group_by)
+
+
+def group_names(study: Study) -> list[str]:
+    """Of the known arms."""
+    name, cuts = study.description.group_by, [f"{cut:g}" for cut in study.description.cuts]
+    if name is None:
+        return list(arm_names(study)) if study.comparison else ["", ""]
+    if isinstance(variable := characteristics(study).get(name), Category):
+        return [variable.named(level) for level in range(len(variable.levels))]
+    if variable is None:
+        return ["no", "yes"]
+    between = [f"{low} to under {high}" for low, high in pairwise(cuts)]
+    return [f"under {cuts[0]}", *between, f"{cuts[-1]} or more"]
+
+
 def arm_of(rows: Rows, cohort: Cohort) -> Ints:
-    return np.nan_to_num(rows.of(cohort).treated, nan=2).astype(int)
+    """Each patient's arm. The one after the known arms is unknown."""
+    study, patients = rows.study, rows.of(cohort)
+    if (name := study.description.group_by) is None:
+        return np.nan_to_num(patients.treated, nan=2).astype(int)
+    values = (patients.labels if name in study.outcomes else baseline(rows, cohort))[
+        name
+    ].to_numpy()
+    # A converted unit must not move a value off a cut.
+    arm = np.digitize(values.round(9), study.description.cuts) if study.description.cuts else values
+    return np.where(np.isnan(values), len(group_names(study)), arm).astype(int)
 
 
 class Stratified(Statistic):
@@ -65,7 +95,7 @@ class Stratified(Statistic):
 
     cohort: Cohort
     by_arm: bool = False
-    """Reference, treated, then unknown."""
+    """Reference, treated, then unknown; or the groups of `description.group_by`, then unknown."""
     merged: tuple[NonNegativeInt, ...] = Field((0, 1, 2), min_length=2, max_length=101)
     """For each arm, the one that its patients are counted in."""
     model: RiskModel | None = None
@@ -82,7 +112,8 @@ class Stratified(Statistic):
     def stratum(self, rows: Rows) -> Ints:
         arm: Ints = np.zeros(len(rows.of(self.cohort)), int)
         if self.by_arm:
-            arm = np.array(self.merged).clip(max=len(self.merged) - 1)[arm_of(rows, self.cohort)]
+            last = len(self.merged) - 1
+            arm = np.minimum(self.merged, last)[np.minimum(arm_of(rows, self.cohort), last)]
         if self.model is None:
             return arm
         return 2 * arm + (~high_risk(rows, self.model, self.cohort) & (arm < 2))
@@ -127,7 +158,11 @@ class ByVariable(Stratified):
         """Each with the axes arm, risk group and cell. NaN where a site withheld the variable."""
         ends = np.cumsum([self.width(study, name) + 1 for name in self.names], dtype=int)
         parts = zip(self.names, np.split(values.reshape(*self.shape, -1), ends, -1), strict=False)
-        return {name: np.where(part[..., -1:], np.nan, part[..., :-1]) for name, part in parts}
+        # Under differential privacy no site withholds, and that cell is only noise.
+        exact = not study.private
+        return {
+            name: np.where(exact * part[..., -1:], np.nan, part[..., :-1]) for name, part in parts
+        }
 
     def _joined(self, rows: Rows, cells: Callable[[Rows, str, Ints], Floats | None]) -> Floats:
         stratum, parts = self.stratum(rows), []

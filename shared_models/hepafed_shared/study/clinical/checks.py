@@ -12,6 +12,7 @@ from hepafed_shared.study.clinical.catalogue import (
 )
 from hepafed_shared.study.columns import Category, Level, Number, Variable, token
 from hepafed_shared.study.declarations import Declarations
+from hepafed_shared.study.description import MOST_GROUPS
 
 MOST_COEFFICIENTS = 40
 """A site's sums for a Cox model grow with the square of this."""
@@ -87,7 +88,11 @@ def check_comparison(study: Declarations) -> None:
     for key, names, among in (
         ("outcomes", comparison.outcomes, study.outcomes),
         ("adjust_for", comparison.adjust_for, known),
-        ("risk_outcome", tuple(filter(None, [comparison.risk_outcome])), study.predicted),
+        (
+            "risk_outcome",
+            tuple(filter(None, [comparison.risk_outcome])),
+            study.predicted or study.outcomes,
+        ),
     ):
         for name in names:
             study.require(f"comparison.{key}", name, among)
@@ -112,3 +117,30 @@ def _require_levels(
     for level in listed:
         study.require(key, token(level), [token(known) for known in variable.levels])
     return variable.levels
+
+
+def check_description(study: Declarations) -> None:
+    name, cuts = study.description.group_by, study.description.cuts
+    variable = characteristics(study).get(name or "")
+    if name is not None:
+        if study.modelled or study.comparison:
+            raise ValueError(
+                'description.group_by: it needs model.kind = "none", and no [comparison]. Other '
+                "studies have their tables by cohort and by treatment."
+            )
+        untimed = [own for own, outcome in study.outcomes.items() if not outcome.timed]
+        if name in study.outcomes and name not in untimed:
+            raise ValueError(
+                f"description.group_by: {name!r} has a time, and a patient who was censored is in "
+                "neither of its groups. Choose a variable, or an outcome without a time."
+            )
+        study.require("description.group_by", name, [*characteristics(study), *untimed])
+    if isinstance(variable, Category) and len(variable.levels) > MOST_GROUPS:
+        raise ValueError(f"description.group_by: {name!r} has more than {MOST_GROUPS} levels")
+    if bool(cuts) != isinstance(variable, Number):
+        raise ValueError("description.cuts: give them if, and only if, group_by names a number")
+    if (
+        isinstance(variable, Number)
+        and not variable.range[0] < cuts[0] <= cuts[-1] <= variable.range[1]
+    ):
+        raise ValueError(f"description.cuts: they must lie within the range of {name!r}")

@@ -190,8 +190,8 @@ def test_a_site_that_answers_alone_sends_no_small_count(size):
     counts = query.read(study, query.alone(rows))
     assert not GATE.small(*np.concatenate(list(counts.values()), axis=None))
     assert np.isnan(counts["age"]).all() == (size < 5)
-    points = {"age": np.arange(120.0)}
-    query = Histograms(cohort="external", names=("age",), points=points)
+    cuts = {"age": np.arange(120.0)}
+    query = Histograms(cohort="external", names=("age",), cuts=cuts)
     histogram = query.read(study, query.alone(rows))["age"]
     assert not GATE.small(*histogram.flat) and (size < 5 or histogram.sum() == size)
 
