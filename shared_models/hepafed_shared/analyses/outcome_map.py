@@ -13,6 +13,7 @@ from scipy.special import expit, logit
 
 from hepafed_shared.arrays import Array, Floats, Frozen
 from hepafed_shared.disclosure.gate import Gate, Measure
+from hepafed_shared.models.labels import soft_labels
 from hepafed_shared.models.risk_model import RiskModel
 from hepafed_shared.models.scores import Score, ScoreCounts
 from hepafed_shared.protocol.plan import Plan
@@ -84,8 +85,8 @@ class StackerSums(Statistic):
 
     def tally(self, rows: Rows) -> Floats:
         x = expit(self.score.model.logits(rows, self.score.kind, "training"))
-        x[:, rows.study.predicted.index(self.score.outcome)] = 1
-        y = rows.of("training").labels[self.score.outcome].to_numpy()
+        x[:, head := rows.study.predicted.index(self.score.outcome)] = 1
+        y = soft_labels(rows, self.score.model.encoding, "training")[:, head]
         x, y = x[usable := np.isfinite(y + x.sum(1))], y[usable]
         found = glm.likelihood("logistic", x, y, self.coefficients)
         return np.asarray(np.r_[y.sum(), (1 - y).sum(), found.flat()])

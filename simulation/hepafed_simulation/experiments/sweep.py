@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 from pydantic import TypeAdapter
 
-from hepafed_server.report.drawing import Canvas
+from hepafed_server.report.drawing import Canvas, band, legend, points, series
 from hepafed_server.report.findings import Figure, Finding, Table
 from hepafed_server.report.page import write_page
 from hepafed_shared import files
@@ -148,14 +148,14 @@ def _draw(found: Mapping[Setting, list[Measured]], figure: Canvas) -> None:
     exact = float(np.mean([each.auc for each in found[_EXACT]]))
     axes.axhline(exact, color="grey", linestyle=":", label="no differential privacy")
     private = [setting for setting in found if setting != _EXACT]
-    for mode, group in itertools.groupby(private, lambda setting: setting.noise):
+    for index, (mode, group) in enumerate(itertools.groupby(private, lambda own: own.noise)):
         settings = list(group)
         epsilons = [setting.epsilon or 0.0 for setting in settings]
         aucs = np.array([[each.auc for each in found[setting]] for setting in settings])
-        (line,) = axes.plot(epsilons, aucs.mean(1), "o-", label=f"{mode} noise")
-        axes.fill_between(epsilons, aucs.min(1), aucs.max(1), color=line.get_color(), alpha=0.15)
+        axes.plot(epsilons, aucs.mean(1), label=f"{mode} noise", **points(index) | series(index))
+        band(axes, epsilons, aucs.min(1), aucs.max(1), index)
         axes.set_xscale("log")
         axes.set_xticks(epsilons, [f"{epsilon:g}" for epsilon in epsilons])
     axes.minorticks_off()
     axes.set(xlabel="ε for the whole study", ylabel="AUC")
-    axes.legend()
+    legend(figure)

@@ -69,9 +69,10 @@ class Panel:
         self.heading = Cell(tally, where, self.title)
         self.lines, self.bands, self.segments, self.bars, self.meshes = [], [], [], [], []
         self.texts = [_text(tally, where, text) for text in axes.texts]
+        labels = axes.yaxis.get_major_formatter().format_ticks(axes.get_yticks())
         self.ticks = {
-            float(at): " ".join(label.get_text().split())
-            for at, label in zip(axes.get_yticks(), axes.get_yticklabels(), strict=False)
+            float(at): " ".join(label.split())
+            for at, label in zip(axes.get_yticks(), labels, strict=True)
         }
         for artist in (*axes.lines, *axes.collections, *axes.patches, *axes.images):
             if artist.get_gid() != "guide":

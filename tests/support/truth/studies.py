@@ -3,6 +3,7 @@
 import tempfile
 from functools import cache, cached_property
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from hepafed_server.conduct import conduct
 from hepafed_server.report.study import findings_of
 from hepafed_server.transport.journal import Journal
 from hepafed_shared.data.loading import load_sites
+from hepafed_shared.models.neural.learner import Learner
 from hepafed_shared.study.file import load_study
 from hepafed_simulation.cohorts import COHORTS
 from hepafed_simulation.consortium import Consortium
@@ -26,10 +28,12 @@ DEMOS = {"avb": (1.0, _SMALL), "decompensation": (0.2, ["training.rounds=5"])}
 class Pooled:
     """What a statistician would hold. Nothing here comes from a sum over sites."""
 
-    def __init__(self, name, patients, completed, exchanges):
+    def __init__(self, name, patients, completed, exchanges, stepped, checked):
         self.name, self.completed, self.exchanges = name, completed, exchanges
         self.study, self.roles = completed.proposal.study, completed.proposal.roles
         self.model = completed.model
+        self.stepped, self.checked = stepped, checked
+        """A network's weights before each step, and by round where its tuning loss was taken."""
         self.sites = split(self.study, patients)
         self.rows = PooledRows(self.sites.values())
         """`rows.screened` is everyone, eligible or not, and `rows.mask(cohort)` chooses."""
@@ -97,5 +101,16 @@ def _run(name, file, data, settings):
     patients = load_sites(study, data)
     consortium = Consortium.of(study, patients)
     link = _CountingLink(consortium)
-    completed = conduct(consortium.proposal, link, Journal(None, ""))
-    return Pooled(name, patients, completed, link.exchanges)
+    stepped, checked, step, check = [], {}, Learner.step, Learner.check
+
+    def noted_step(learner, *arguments):
+        stepped.append(learner.current.weights)
+        step(learner, *arguments)
+
+    def noted_check(learner, done, *arguments):
+        checked[done] = learner.current.weights
+        check(learner, done, *arguments)
+
+    with patch.multiple(Learner, step=noted_step, check=noted_check):
+        completed = conduct(consortium.proposal, link, Journal(None, ""))
+    return Pooled(name, patients, completed, link.exchanges, stepped, checked)

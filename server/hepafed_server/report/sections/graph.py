@@ -1,12 +1,13 @@
 """The report's section on the groups' graphs, the influence factors and the outcome map."""
 
 import math
+from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from hepafed_server.report.drawing import Canvas, fitted
+from hepafed_server.report.drawing import Canvas, fitted, on_phone, panels
 from hepafed_server.report.findings import Figure, Finding, Part, Section, Table
 from hepafed_server.report.graph_drawing import draw_graph
 from hepafed_shared.analyses import outcome_map
@@ -16,7 +17,6 @@ from hepafed_shared.models.graph.layout import Layout
 from hepafed_shared.study.proposal import Roles
 from hepafed_shared.study.schema import Study
 
-_ACROSS = 3
 _UNSEEN = 1e-9
 """A factor this small comes from counts that were all rounded to zero."""
 
@@ -65,14 +65,7 @@ def _graph_parts(study: Study, layout: Layout, graphs: Graphs) -> list[Part]:
         "group of training patients. An edge is heavy where two influential conditions often occur "
         f"together. Both describe associations, not causes, and both come from {source}.",
         Table("graph-groups", "Groups", ["Group", "Training patients", "Graph"], sizes),
-        Figure(
-            "graphs",
-            "The groups' comorbidity graphs",
-            partial(_draw_graphs, layout, graphs, drawn),
-            "Line widths share one scale, and go with the square root of the edge's weight. "
-            "A pair that too few patients have has no line.",
-            (9.0, 2.45 * math.ceil(len(drawn) / _ACROSS)),
-        ),
+        *_graph_figures(layout, graphs, drawn),
         Table(
             "influence-factors",
             "Influence factors in all training patients",
@@ -87,53 +80,60 @@ def _graph_parts(study: Study, layout: Layout, graphs: Graphs) -> list[Part]:
             "influence-by-group",
             "Influence factors by group",
             partial(_draw_influence, study, layout, graphs, drawn),
-            "Red goes with a higher risk and blue with a lower. The panels share one scale, on "
-            "which a rare outcome's factors are faint. Grey marks too few patients or events "
-            "to show a factor. results.json holds the values.",
-            (9.0, 2.0 + 0.17 * len(drawn) * math.ceil(len(layout.targets) / 2)),
+            "Red goes with a higher risk, and blue, which has a minus sign, with a lower. The "
+            "panels share one scale, on which a rare outcome's factors are faint. A blank cell has "
+            "too few patients or events to show a factor. results.json holds the values.",
+            (9.0, 2.2 + (0.35 + 0.15 * len(drawn)) * math.ceil(len(layout.targets) / 2)),
         ),
     ]
 
 
+def _graph_figures(layout: Layout, graphs: Graphs, groups: list[int]) -> Iterator[Figure]:
+    note = (
+        "Line widths share one scale, and go with the square root of the edge's weight. A pair "
+        "that too few patients have has no line."
+    )
+    height = 0.5 + 0.16 * len(layout.nodes)
+    most = 2 * max(1, int(6.5 / height))
+    for start in range(0, len(groups), most):
+        page = groups[start : start + most]
+        title = "The groups' comorbidity graphs" + ", continued" * bool(start)
+        size = (4.4 * min(2, len(page)), height * math.ceil(len(page) / 2))
+        yield Figure("graphs", title, partial(_draw_graphs, layout, graphs, page), note, size)
+
+
 def _draw_graphs(layout: Layout, graphs: Graphs, groups: list[int], figure: Canvas) -> None:
-    across = min(_ACROSS, len(groups))
-    for place, group in enumerate(groups, start=1):
-        axes = figure.add_subplot(math.ceil(len(groups) / across), across, place)
+    titles = [layout.group_label(group) for group in groups]
+    for axes, group in zip(panels(figure, titles, 2), groups, strict=True):
         draw_graph(axes, layout.labels, graphs.edges[group], widest=float(graphs.edges.max()))
         if not graphs.edges[group].any():
-            axes.text(0, 0, "too few patients\nto show an edge", ha="center", va="center", size=7)
-        axes.set_title(fitted(layout.group_label(group), 36), fontsize=8)
+            text = "too few patients\nto show an edge"
+            axes.text(0.5, 0.5, text, ha="center", va="center", transform=axes.transAxes)
 
 
 def _draw_influence(
-    study: Study,
-    layout: Layout,
-    graphs: Graphs,
-    groups: list[int],
-    figure: Canvas,
+    study: Study, layout: Layout, graphs: Graphs, groups: list[int], figure: Canvas
 ) -> None:
-    targets, reach = len(layout.targets), max(float(np.abs(graphs.influence).max()), 0.01)
-    panels = figure.subplots(
-        math.ceil(targets / 2), min(2, targets), squeeze=False, sharex=True, sharey=True
-    ).ravel()
-    for axes, name, factors in zip(panels, layout.targets, graphs.influence.T, strict=False):
+    reach, phone = max(float(np.abs(graphs.influence).max()), 0.01), on_phone(figure)
+    conditions = [fitted(label, 30, 1) for label in layout.labels]
+    names = [fitted(layout.group_label(group), 28 if phone else 52, 1 + phone) for group in groups]
+    plots = panels(figure, list(map(study.label, layout.targets)), 2)
+    if phone:
+        figure.set_figheight(2.6 + len(plots) * (0.4 + 0.3 * len(groups)))
+    for place, (axes, factors) in enumerate(zip(plots, graphs.influence.T, strict=True)):
         shown = np.ma.masked_inside(factors.T[groups], -_UNSEEN, _UNSEEN)
-        mesh = axes.pcolormesh(shown, cmap="RdBu_r", vmin=-reach, vmax=reach)
-        axes.set_facecolor("#c9ced3")
-        axes.set_title(fitted(study.label(name)), fontsize=9)
-        across, down = np.arange(len(layout.nodes)) + 0.5, np.arange(len(groups)) + 0.5
-        axes.set_xticks(
-            across,
-            [fitted(label, 32, 1) for label in layout.labels],
-            rotation=45,
-            ha="right",
-            fontsize=7,
-        )
-        axes.set_yticks(down, [fitted(layout.group_label(g), 60, 1) for g in groups], fontsize=7)
+        mesh = axes.pcolormesh(shown, cmap="RdBu_r", vmin=-reach, vmax=reach, ec="#bbb", lw=0.3)
+        down, across = np.nonzero(shown.filled(0) < 0)
+        axes.plot(across + 0.5, down + 0.5, "k_", markersize=4, markeredgewidth=0.7, gid="guide")
+        axes.set_xticks(np.arange(len(conditions)) + 0.5, conditions, rotation=90, fontsize=8)
+        axes.set_yticks(np.arange(len(groups)) + 0.5, names, fontsize=8)
+        last_row = place >= len(plots) - (1 if phone else 2)
+        axes.tick_params(labelleft=phone or place % 2 == 0, labelbottom=last_row, length=0)
         axes.set_ylim(len(groups), 0)
-    for spare in panels[targets:]:
-        spare.set_axis_off()
-    figure.colorbar(mesh, ax=panels, shrink=0.5).set_label("Influence factor", labelpad=10)
+    side = "top" if phone else "right"
+    figure.colorbar(
+        mesh, ax=plots, location=side, shrink=1 if phone else 0.5, label="Influence factor"
+    )
 
 
 def _map_table(study: Study, stacked: outcome_map.OutcomeMap) -> Table:

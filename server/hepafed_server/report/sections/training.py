@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from hepafed_server.report.drawing import Canvas
+from hepafed_server.report.drawing import Canvas, legend, series
 from hepafed_server.report.findings import Figure, Finding, Part, Section
 from hepafed_shared.models.kind import title_of
 from hepafed_shared.models.neural.learner import Curve
@@ -43,16 +43,15 @@ def write(study: Study, roles: Roles, curve: Curve) -> list[Finding]:
 
 def _draw(curve: Curve, figure: Canvas) -> None:
     axes = figure.subplots()
-    for losses, rows, style in (
-        (curve.training, "Trained-on", "-"),
-        (curve.tuning, "Tuning", "o--"),
+    for index, (rows, losses) in enumerate(
+        {"Trained-on": curve.training, "Tuning": curve.tuning}.items()
     ):
         if losses:
             x, y = list(losses), [round(loss, 3) for loss in losses.values()]
-            axes.plot(x, y, style, markersize=3, linewidth=1, label=f"{rows} rows")
+            axes.plot(x, y, marker="o" * index, markersize=3, label=f"{rows} rows", **series(index))
     axes.set(xlabel="Round", ylabel="Mean loss")
     axes.locator_params("x", integer=True)
-    figure.legend(loc="outside upper center", ncols=2)
+    legend(figure)
 
 
 SECTION = Section(write, 60)

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from scipy import stats
 
-from hepafed_server.report.drawing import Canvas
+from hepafed_server.report.drawing import Canvas, fitted, on_phone
 from hepafed_server.report.findings import Figure, Finding, Table
 from hepafed_shared.arrays import Floats
 from hepafed_shared.stats.roc import Ranking
@@ -58,7 +58,12 @@ def finding(ablation: Ablation) -> Finding:
         f"Each step adds one part to the step above it, and was trained with {len(ablation.seeds)} "
         f"seeds {how} a federated run takes. The last step is the study's own model."
     )
-    figure = Figure("ablation-seeds", "Each seed's macro AUC", partial(_draw, ablation))
+    figure = Figure(
+        "ablation-seeds",
+        "Each seed's macro AUC",
+        partial(_draw, ablation),
+        "Each seed is in grey, and the mean has its 95% interval.",
+    )
     first, *_, last = _aucs(ablation).mean((1, 2))
     helping = sum(row[-1] == "helps" for row in steps.rows)
     headline = (
@@ -86,9 +91,12 @@ def _draw(ablation: Ablation, figure: Canvas) -> None:
     axes.plot(aucs, places, ".-", color="#b8bec4", linewidth=0.7)
     reaches = list(map(_half_width, aucs))
     axes.errorbar(aucs.mean(1), places, xerr=reaches, fmt="o", color="C0", zorder=3)
-    axes.set_yticks(places, [step.title for step in STEPS])
+    axes.set_yticks(
+        places, [fitted(step.title, 20 if on_phone(figure) else 60, 3) for step in STEPS]
+    )
+    axes.locator_params("x", nbins=3 if on_phone(figure) else 7)
     axes.invert_yaxis()
-    axes.set_xlabel("Macro AUC: each seed in grey, and the mean with its 95% interval")
+    axes.set_xlabel("Macro AUC")
 
 
 def write(ablation: Ablation, out: Path) -> None:

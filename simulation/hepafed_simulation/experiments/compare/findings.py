@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from hepafed_server.report.drawing import Canvas
+from hepafed_server.report.drawing import Canvas, fitted, on_phone
 from hepafed_server.report.findings import Figure, Finding, Part, Table
 from hepafed_server.report.wording import p_value, with_interval
 from hepafed_shared.protocol.rows import Cohort
@@ -68,7 +68,7 @@ def _section(contest: Contest, cohort: Cohort) -> Finding:
             draw = partial(_draw, [contest.titles[model] for model in found], list(found.values()))
             caption = f"{title}: each model's AUC less the federated one's, with its 95% interval"
             parts.append(
-                Figure(f"comparison-{cohort}", caption, draw, size=(8, 1 + len(found) / 4))
+                Figure(f"comparison-{cohort}", caption, draw, size=(8, 1 + len(found) / 3))
             )
         rows = [
             _row(contest.titles[model], own, model == FEDERATED) for model, own in found.items()
@@ -93,7 +93,10 @@ def _draw(titles: Sequence[str], found: Sequence[Contrast], figure: Canvas) -> N
     gaps = np.array([own.difference.value for own in found])
     margins = np.ptp(np.array([own.difference.interval for own in found]), axis=1) / 2
     axes.errorbar(gaps, range(len(gaps)), xerr=margins, fmt="o")
-    axes.set_yticks(range(len(gaps)), titles)
+    axes.set_yticks(
+        range(len(gaps)), [fitted(own, 26 if on_phone(figure) else 60) for own in titles]
+    )
+    axes.locator_params("x", nbins=3 if on_phone(figure) else 7)
     axes.set(xlabel="Difference in AUC", ylim=(len(gaps) - 0.5, -0.5))
 
 
