@@ -28,7 +28,8 @@ class Entry:
 
     name: str
     label: str
-    levels: tuple[str, ...]
+    levels: dict[str, str]
+    """As they are posted, and as they are shown."""
     units: tuple[Unit, ...]
     """The model's first. Others only where laboratories differ between mass and moles."""
     signed: bool
@@ -57,7 +58,11 @@ class Questions:
         grades = {grade_of(sign): _GRADES[key] for key, sign in ungraded(study).items()}
         wanted = {getattr(given, "variable", given) for _, given in study.scores}
         wanted |= {*study.eligibility, *grades}
-        self.inputs = [self._entry(name) for name in study.variables if name in predictor.consulted]
+        self.inputs = [
+            self._entry(name, "" if name in predictor.measured else "It may be left empty.")
+            for name in study.variables
+            if name in predictor.consulted
+        ]
         self.others = [
             self._entry(name, grades.get(name, ""))
             for name in study.variables
@@ -80,12 +85,13 @@ class Questions:
     def _entry(self, name: str, hint: str = "") -> Entry:
         variable, label, units = self._study.columns[name], self._study.label(name), self._units
         if isinstance(variable, Category):
-            return Entry(name, label, tuple(map(str, variable.levels)), (), False, hint)
+            levels = {str(level): variable.named(at) for at, level in enumerate(variable.levels)}
+            return Entry(name, label, levels, (), False, hint)
         names, analyte = [variable.unit or ""], units.analyte(name)
         if variable.unit and analyte and ANALYTES[analyte][0] and name in self._study.variables:
             names += other_units(variable.unit, analyte)
         own = (Unit(unit, units.system(name, unit), units.allowed(name, unit)) for unit in names)
-        return Entry(name, label, (), tuple(own), variable.range[0] < 0)
+        return Entry(name, label, {}, tuple(own), variable.range[0] < 0, hint)
 
     def _history(self, name: str) -> History:
         study, relation = self._study, relations_of(self._study).get(name)

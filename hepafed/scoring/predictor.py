@@ -80,8 +80,9 @@ class Predictor:
 
     @cached_property
     def measured(self) -> list[str]:
-        """The inputs from the patients' own table."""
-        return [name for name in self.inputs if name in self.study.variables]
+        """The inputs from the patients' own table, but for those that were often missing."""
+        own = [name for name in self.inputs if name in self.study.variables]
+        return [name for name in own if self.preprocessing.variables[name].missing <= _OFTEN]
 
     def most_missing(self, names: Sized) -> int:
         """Past a third of the inputs, a risk says more of the median than of the patient.
@@ -97,8 +98,7 @@ class Predictor:
         inputs they would make a patient of whom nothing is known look complete.
         """
         recorded = [name for name in histories(self.study) if name in self.inputs]
-        usual = [n for n in self.measured if self.preprocessing.variables[n].missing <= _OFTEN]
-        for what, names in (("inputs", usual), ("conditions and drugs", recorded)):
+        for what, names in (("inputs", self.measured), ("conditions and drugs", recorded)):
             missing, most = values[names].isna().to_numpy(), self.most_missing(names)
             for row in np.flatnonzero(missing.sum(axis=1) > most).tolist():
                 lacking = list(compress(names, missing[row]))

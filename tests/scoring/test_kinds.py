@@ -32,6 +32,7 @@ def predictor_of(kind):
         "scores": {},
     }
     del document["variables"]["creatinine"], document["outcomes"]["icu"]
+    document["variables"]["ascites"]["labels"] = {"mild": "controlled"}
     if kind == "cox":
         document["outcomes"]["death"] |= {"time": "days", "horizon": 90}
     study, random = Study.model_validate(document), np.random.default_rng(0)
@@ -74,6 +75,7 @@ def test_each_kind_fits_a_phone_and_prints_on_one_page(browser, kind):
     assert form.risks() == {"death": expected.death_risk} and browser.layout_faults() == []
     ((printed, _),) = browser.printed()
     assert f"about {100 * expected.death_observed:.0f} in 100" in printed
+    assert "ascites: controlled" in printed
     assert ("95% interval" in printed) == (kind != "boosted")
     if kind != "boosted":
         assert expected.death_lower < expected.death_risk < expected.death_upper

@@ -100,7 +100,7 @@ def shown(variable: Variable, value: float) -> str:
         )
         unit = variable.unit or ""
         return f"{number} {'× ' * unit.startswith('10')}{unit}".strip()
-    return str(variable.levels[int(value)])
+    return variable.named(int(value))
 
 
 def imputed_as(variable: Variable, summary: NumberSummary | CategorySummary) -> str:
