@@ -80,4 +80,4 @@ def test_each_kind_fits_a_phone_and_prints_on_one_page(browser, kind):
     if kind != "boosted":
         assert expected.death_lower < expected.death_risk < expected.death_upper
         assert f"{expected.death_lower:.1%} to {expected.death_upper:.1%}" in printed
-    assert ("differential privacy" in printed) == (kind == "private")
+    assert ("differential" in printed) == (kind == "private")

@@ -157,7 +157,8 @@ def training_curve(pooled, figure):
     for line in figure.panels[0].lines:
         if line.label.startswith("Tuning"):
             losses = [mean_loss(pooled, pooled.checked[done], "tuning") for done in line.x]
-            line.near(y=losses, within=0.015)
+            # Their sum is blurred, with a deviation of 1.
+            line.near(y=losses, within=0.001 + 3 / len(pooled.patients("tuning")))
         else:
             line.near(y=[mean_loss(pooled, own, "fit") for own in pooled.stepped], relative=0.1)
 

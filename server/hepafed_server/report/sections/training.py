@@ -9,6 +9,10 @@ from hepafed_shared.models.neural.learner import Curve
 from hepafed_shared.study.proposal import Roles
 from hepafed_shared.study.schema import Study
 
+_BLURRED = (
+    "A round's loss is from a sample, and each carries a little noise to hide single patients."
+)
+
 
 def write(study: Study, roles: Roles, curve: Curve) -> list[Finding]:
     kind, started = study.model.kind, study.training.start == "spline"
@@ -29,7 +33,7 @@ def write(study: Study, roles: Roles, curve: Curve) -> list[Finding]:
         if started and curve.tuning:
             text += " A few closing rounds then trained on the tuning rows too."
     if curve.training:
-        note = "The losses carry privacy noise." if study.private else ""
+        note = "The losses carry privacy noise." if study.private else _BLURRED
         parts.append(Figure("training", "Training curve", partial(_draw, curve), note, (9, 3)))
     return [
         Finding(
