@@ -45,7 +45,8 @@ def draw_graph(
             ha="right",
             va="center",
             fontsize=8,
+            in_layout=False,
             color="black" if here else "#707070",
         )
-    axes.set(xlim=(0, len(labels) / 2), ylim=(len(labels) - 0.5, -0.5))
+    axes.set(xlim=(-0.55 * len(labels), 0.5 * len(labels)), ylim=(len(labels) - 0.5, -0.5))
     axes.set_axis_off()

@@ -108,7 +108,7 @@ def _draw_graphs(layout: Layout, graphs: Graphs, groups: list[int], figure: Canv
         draw_graph(axes, layout.labels, graphs.edges[group], widest=float(graphs.edges.max()))
         if not graphs.edges[group].any():
             text = "too few patients\nto show an edge"
-            axes.text(0.5, 0.5, text, ha="center", va="center", transform=axes.transAxes)
+            axes.text(0.78, 0.5, text, ha="center", va="center", transform=axes.transAxes)
 
 
 def _draw_influence(
