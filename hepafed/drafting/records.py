@@ -123,7 +123,7 @@ def _patients(site: Site, names: Names, index: str | None) -> pd.Index:
 def _commonest(
     site: Site, names: Names, table: CodedTable, ids: pd.Index, most: int, taken: set[str]
 ) -> Iterator[_Common]:
-    columns = [names.id, *table.coding, names.value, names.unit, "unit_concept_id", "system"]
+    columns = [names.id, *table.coding, names.value, names.unit, "unit_concept_id"]
     reader = site.table(
         *table.names, expected=columns, required=False, where=of_cohort(names.id, ids)
     )

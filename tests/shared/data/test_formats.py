@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import re
 import shutil
 import zipfile
 
@@ -196,6 +197,14 @@ def test_number_formats(value, code, meaning):
 )
 def test_a_format_that_only_rounds_changes_nothing(code):
     assert not telling(code)
+
+
+def test_an_xlsx_file_need_not_say_where_its_cells_are(tmp_path):
+    path = written(tmp_path / "a.xlsx", [["y", "x"], [1, 38], [1, (0.45, "0%")]])
+    with zipfile.ZipFile(path) as archive:
+        parts = {name: re.sub(rb' r="\w+"', b"", archive.read(name)) for name in archive.namelist()}
+    study = study_of(type="number", range=[0, 100], unit="%")
+    assert load_site(study, zipped(tmp_path / "b.xlsx", parts)).values.x.tolist() == [38, 45]
 
 
 def sheet_of(path, *rows):

@@ -10,6 +10,7 @@ from hepafed_shared.data.readers.cells import Cells, Table, name_key
 from hepafed_shared.data.readers.delimited import read_delimited
 from hepafed_shared.data.readers.entries import Entry, parent, stem, suffix, visible
 from hepafed_shared.data.readers.files import is_dictionary
+from hepafed_shared.data.readers.problems import DataError
 
 # Each as the download and as the API call it.
 _HEADERS = {
@@ -53,7 +54,10 @@ class Dictionary:
         """None if the file is no dictionary of REDCap's."""
         if suffix(file) != ".csv":
             return None
-        table = read_delimited(file, [*_HEADERS["name"], *_HEADERS["kind"]], None)
+        try:
+            table = read_delimited(file, [*_HEADERS["name"], *_HEADERS["kind"]], None)
+        except DataError:
+            return None
         found = {
             key: [at for one in own for at in table.find(one)] for key, own in _HEADERS.items()
         }

@@ -2,9 +2,8 @@
 
 import io
 import re
-import warnings
-from contextlib import closing
-from html import unescape
+from collections.abc import Iterator
+from functools import cache
 from pathlib import PurePosixPath
 from xml.etree import ElementTree
 from zipfile import ZipFile
@@ -13,7 +12,7 @@ from hepafed_shared.data.readers.limits import MOST_WORKBOOK_CELLS, require_at_m
 from hepafed_shared.data.readers.number_formats import Appearance, telling
 
 _EXTENT = re.compile(rb'dimension ref="\w+:([A-Z]+)(\d+)"')
-_BUILT_IN_PERCENT = re.compile(r"""numFmtId=["'](9|10)["']""")
+_BUILT_IN = {"9": "0%", "10": "0.00%"}
 _UNCALCULATED = re.compile(
     rb'<c r="([A-Z]+)(\d+)"(?: s="\d+")?><f[^>]*>(?:[^<]*</f>)?(?:<v ?/>|<v></v>)?</c>'
 )
@@ -39,23 +38,45 @@ def xlsx_appearance(stored: bytes, sheet: str) -> Appearance:
         target = next(
             one.get("Target", "") for one in links if one.get("Id") in own.attrib.values()
         )
-        cells = archive.read(str(PurePosixPath("/xl", target))[1:])
-        styles = "".join(archive.read(n).decode() for n in archive.namelist() if "styles" in n)
+        cells = archive.read(_part(target))
+        parts = [one.get("Target", "") for one in links if one.get("Type", "").endswith("/styles")]
+        codes = _telling_styles(archive.read(_part(parts[0]))) if parts else {}
     for letters, row in _UNCALCULATED.findall(cells) if b"<f" in cells else ():
         found.failures[int(row) - 1, _position(letters)] = "(uncalculated formula)"
-    codes = (unescape(code) for _, code in re.findall(r"""formatCode=(["'])(.*?)\1""", styles))
-    if _BUILT_IN_PERCENT.search(styles) or any(map(telling, codes)):
-        from openpyxl import load_workbook  # Slow to import and to read, and seldom needed.
-
-        with (
-            warnings.catch_warnings(action="ignore"),
-            closing(load_workbook(io.BytesIO(stored), read_only=True)) as opened,
-        ):
-            opened[sheet].reset_dimensions()
-            for cell in (cell for row in opened[sheet].iter_rows() for cell in row):
-                if cell.value is not None and telling(cell.number_format):
-                    found.formats[cell.row - 1, cell.column - 1] = cell.number_format
+    # Most sheets use none of those styles, and are spared a second reading.
+    if "0" in codes or (
+        codes and re.search(f"""\\ss=["']({"|".join(codes)})["']""".encode(), cells)
+    ):
+        found.formats = {at: codes[style] for at, style in _styled(cells) if style in codes}
     return found
+
+
+def _part(target: str) -> str:
+    return str(PurePosixPath("/xl", target))[1:]
+
+
+def _telling_styles(styles: bytes) -> dict[str, str]:
+    """The number format of each such style, by the style's number."""
+    root = ElementTree.fromstring(styles)
+    codes = _BUILT_IN | {
+        one.get("numFmtId", ""): one.get("formatCode", "")
+        for one in root.findall("{*}numFmts/{*}numFmt")
+    }
+    used = (codes.get(one.get("numFmtId", "0"), "") for one in root.findall("{*}cellXfs/{*}xf"))
+    return {str(at): code for at, code in enumerate(used) if telling(code)}
+
+
+def _styled(sheet: bytes) -> Iterator[tuple[tuple[int, int], str]]:
+    """Each cell's place and style. A row or a cell that gives no place follows the last."""
+    row = -1
+    for _, element in ElementTree.iterparse(io.BytesIO(sheet)):
+        if element.tag.endswith("}row"):
+            row, column = int(element.get("r", row + 2)) - 1, -1
+            for cell in element:
+                letters = cell.get("r", "").rstrip("0123456789")
+                column = _position(letters.encode()) if letters else column + 1
+                yield (row, column), cell.get("s", "0")
+            element.clear()
 
 
 def xls_appearance(stored: bytes, name: str) -> Appearance:
@@ -75,6 +96,7 @@ def xls_appearance(stored: bytes, name: str) -> Appearance:
     return found
 
 
+@cache
 def _position(letters: bytes) -> int:
     """A is 0, and AA is 26."""
     return int(sum((letter - 64) * 26**at for at, letter in enumerate(letters[::-1]))) - 1

@@ -30,14 +30,8 @@ _HEADERS = {
     ),
     "Condition": ("patient", "date", "code", "system", "certainty", "display"),
     "MedicationRequest": (
-        "patient",
-        "drug",
-        "start",
-        "end",
-        "days_supply",
-        "stopped",
-        "dose",
-        "dose_unit",
+        *("patient", "drug", "display", "start", "end"),
+        *("days_supply", "stopped", "dose", "dose_unit"),
     ),
     "Observation": ("patient", "date", "test", "value", "operator", "unit", "display"),
 }
@@ -150,10 +144,8 @@ class BulkExport(Files):
     def _request(self, request: Resource) -> Iterator[Row]:
         if request.get("doNotPerform") or request.get("intent") in ("proposal", "plan", "option"):
             return
-        dosages, dispense = (
-            request.get("dosageInstruction") or [{}],
-            request.get("dispenseRequest", {}),
-        )
+        dosages = request.get("dosageInstruction") or [{}]
+        dispense = request.get("dispenseRequest", {})
         patient = self._seen(request, request.get("authoredOn"))
         drug = request.get("medicationCodeableConcept") or self._referred(request)
         for dosage in dosages if patient else ():
@@ -168,16 +160,9 @@ class BulkExport(Files):
             end = period.get("end") or (None if supply else valid.get("end"))
             stopped = int(request.get("status") != "active")
             dose = _daily_dose(dosage) if len(dosages) == 1 else (None, None)
-            for name in _spellings(drug):
-                yield (
-                    patient,
-                    name,
-                    _latest_day(start),
-                    _latest_day(end),
-                    supply or None,
-                    stopped,
-                    *dose,
-                )
+            course = _latest_day(start), _latest_day(end), supply or None, stopped, *dose
+            for name in (names := _spellings(drug)):
+                yield patient, name, names[0], *course
 
     def _referred(self, request: Resource) -> Resource:
         reference = request["medicationReference"]

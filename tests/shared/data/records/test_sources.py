@@ -17,6 +17,8 @@ from hepafed_shared.errors import HepafedError
 from hepafed_shared.study.file import load_study
 from hepafed_simulation.simulate import simulate
 from tests.support import postgresql
+from tests.support.live import Live
+from tests.support.processes import hepafed
 from tests.support.sources import (
     DOCUMENT,
     STUDY,
@@ -129,6 +131,19 @@ def test_postgresql_gives_the_same_patients(tmp_path, monkeypatch, reference, ur
     monkeypatch.setenv(VARIABLE, postgresql.PASSWORD)
     patients = load_site(STUDY, connected(tmp_path, url, schema))
     assert patients.fingerprint() == reference.fingerprint()
+
+
+@pytest.mark.slow
+def test_a_steward_approves_a_database_and_its_password_is_kept_nowhere(tmp_path, monkeypatch, url):
+    monkeypatch.setenv(VARIABLE, postgresql.PASSWORD)
+    exports = {name: connected(tmp_path / "data" / name, url) for name in "abc"}
+    with Live(tmp_path, exports) as folders:
+        study = saved(tmp_path, tomli_w.dumps(DOCUMENT), name="study.toml")
+        proposal = folders.propose(study, approvers=())
+        screen = hepafed("site", "approve", folders.sites["a"].path, proposal, "--yes")
+    assert "45 patients at 1 site: 0 problems" in " ".join(screen.split())
+    stored = [file.read_bytes() for file in tmp_path.rglob("*") if file.is_file()]
+    assert not any(b"s3cret" in content for content in [screen.encode(), *stored])
 
 
 @pytest.mark.slow
