@@ -17,7 +17,6 @@ from hepafed_shared.errors import HepafedError
 if TYPE_CHECKING:
     from hepafed_client.daemon.folder import SiteFolder
     from hepafed_shared.protocol.consortium.documents import Invitation
-    from hepafed_shared.study.proposal import Proposal
 
 app = typer.Typer(help="Take part in studies as a hospital.", no_args_is_help=True)
 
@@ -96,11 +95,11 @@ def approve(
     yes: Yes = False,
 ) -> None:
     """Show what a study would have leave this site, and approve it."""
-    from hepafed_shared.protocol.consortium.documents import read_proposal, spaced
+    from hepafed_shared.protocol.consortium.documents import spaced
 
-    site = _opened(folder)
-    is_file = Path(proposal or "").is_file()
-    proposed = read_proposal(Path(proposal or "")) if is_file else _received(site, proposal)
+    reached = _synced(site := _opened(folder))
+    with site.ledger() as book:
+        proposed = site.inbox.proposal(book, proposal)
     if fingerprint is not None and "".join(fingerprint.lower().split()) != proposed.fingerprint:
         raise HepafedError(
             f"Not approved: this proposal has another fingerprint, {spaced(proposed.fingerprint)}."
@@ -121,6 +120,8 @@ def approve(
     if not (yes or typer.confirm("Are the other sites' keys confirmed, and do you approve?")):
         raise HepafedError("Not approved.")
     approval.approve(site, review, by=_who(by), confirmed=fingerprint is not None or not yes)
+    if reached:
+        _synced(site)
     return typer.echo(
         f"Approved. To withdraw: hepafed site revoke {folder} {proposed.fingerprint[:8]}"
     )
@@ -136,8 +137,10 @@ def decline(
     """Turn down a proposal that is waiting."""
     from hepafed_client.daemon import books
 
-    _fetch(site := _opened(folder))
+    reached = _synced(site := _opened(folder))
     typer.echo(f"Declined {books.decline(site, proposal, reason, by=_who(by))}.")
+    if reached:
+        _synced(site)
 
 
 @app.command()
@@ -246,19 +249,15 @@ def _who(name: str = "") -> str:
     return f"{name} (account {account})" if name else account
 
 
-def _fetch(site: "SiteFolder") -> None:
-    """Takes in the newest proposals, if the coordinator can be reached."""
+def _synced(site: "SiteFolder") -> bool:
+    """Whether the coordinator could be reached. If not, the daemon catches up later."""
     from hepafed_client.daemon.connection import LinkError
     from hepafed_client.daemon.sync import connect, sync
 
     with connect(site) as connection, suppress(LinkError):
         sync(site, connection)
-
-
-def _received(site: "SiteFolder", which: str | None) -> "Proposal":
-    _fetch(site)
-    with site.ledger() as book:
-        return site.inbox.proposal(book, which)
+        return True
+    return False
 
 
 def _trusting(invitation: "Invitation") -> None:

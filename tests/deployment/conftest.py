@@ -55,7 +55,8 @@ def study(tmp_path):
 
 
 @pytest.fixture
-def idle(tmp_path):
+def idle(tmp_path, monkeypatch):
     """Folders alone, with nothing running."""
+    monkeypatch.setenv("NO_PROXY", "127.0.0.1")
     with Live(tmp_path, small_exports(tmp_path / "data")) as folders:
         yield folders

@@ -11,6 +11,7 @@ from hepafed_shared.errors import HepafedError
 from hepafed_shared.protocol.consortium.documents import read_proposal
 from tests.support.live import Live, clock_ahead, release, rounds, small_exports
 from tests.support.processes import hepafed, until
+from tests.support.simulation import run_python
 
 pytestmark = pytest.mark.slow
 PRIVATE = {"epsilon": 8.0}
@@ -89,9 +90,9 @@ def test_a_second_copy_of_a_sites_folder_is_refused_and_an_old_one_is_found_out(
     newest = ledger.read_bytes()
     try:
         shutil.copy(copy / "private" / "ledger.db", ledger)
-        assert "The ledger lacks answers" in hepafed("site", "status", first)
         with pytest.raises(HepafedError, match="Restore the newest"):
             live.propose(study(), approvers="a")
+        assert "The ledger lacks answers" in hepafed("site", "status", first)
     finally:
         ledger.write_bytes(newest)
 
@@ -135,8 +136,6 @@ def test_a_proposal_travels_to_the_stewards_and_their_decisions_back(live, study
     assert f"site approve DIR {fingerprint[:8]}" in hepafed("site", "status", c.path)
     assert "Approved." in hepafed("site", "approve", a.path, fingerprint[:8], typed="y\n")
     hepafed("site", "decline", b.path, "--reason", "No consent\x1b[2J")
-    for site in (a, b):
-        hepafed("site", "status", site.path)
     shown = hepafed("coordinator", "status", live.lead)
     assert "Approved (1 of 4): a." in shown and "Declined (1 of 4): b." in shown
     assert "b says: No consent\\x1b[2J" in shown
@@ -154,8 +153,6 @@ def test_queued_studies_run_in_turn_and_go_on_after_a_reboot(live, study):
         hepafed("coordinator", "queue", live.lead, proposal, "--out", proposal.with_suffix(""))
     with pytest.raises(HepafedError, match="writes to"):
         hepafed("coordinator", "queue", live.lead, second, "--out", first.with_suffix(""))
-    for site in live.sites.values():
-        hepafed("site", "status", site.path)  # The daemons would report within 15 seconds.
     live.reach(first, 5)
     live.kill("coordinator", family=True)
     until(lambda: live.state_of(first).state == "interrupted", "the run's lock to go")
@@ -175,8 +172,7 @@ def test_queued_studies_run_in_turn_and_go_on_after_a_reboot(live, study):
     assert results_of(first)["fingerprint"] == read_proposal(first).fingerprint
 
 
-def test_a_certificate_from_a_clock_that_was_ahead_is_issued_again(idle, monkeypatch):
-    monkeypatch.setenv("NO_PROXY", "127.0.0.1")
+def test_a_certificate_from_a_clock_that_was_ahead_is_issued_again(idle):
     (flag := idle.root / "ahead").touch()
     idle.start_coordinator(first=clock_ahead(flag))
     site = idle.sites["a"].path
@@ -206,3 +202,8 @@ def test_a_proxy_may_compress_and_its_body_limit_is_named(tmp_path, study, monke
         live.finish()
         assert live.proxy.compressed > 30
         assert (live.status("lead")["exit"], live.status(live.sites["a"].path)["exit"]) == (0, 0)
+
+
+def test_neither_service_loads_torch_before_a_study_needs_it():
+    modules = "hepafed.cli, hepafed_client.daemon.service, hepafed_server.coordinator.service"
+    assert run_python(f"import sys, {modules}; print('torch' in sys.modules)").stdout == "False\n"

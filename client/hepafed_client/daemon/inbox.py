@@ -61,7 +61,9 @@ class Inbox:
         }
 
     def proposal(self, ledger: Ledger, which: str | None) -> Proposal:
-        """By the start of its fingerprint, or else the only one that waits."""
+        """From a file, by the start of its fingerprint, or else the only one that waits."""
+        if which and Path(which).is_file():
+            return read_proposal(Path(which))
         held = {own: run.study for own, run in self.runs().items() if self.file(own).exists()}
         fingerprint = chosen(which, held if which else self.waiting(ledger))
         if (proposal := read_proposal(self.file(fingerprint))).fingerprint != fingerprint:

@@ -17,7 +17,7 @@ from hepafed_shared.protocol.consortium.documents import read_proposal
 from hepafed_shared.protocol.consortium.fleet import RunState
 from hepafed_shared.study.columns import token
 
-_PAUSE = 10.0
+_PAUSE = 60.0
 """Seconds before a run that was killed, or that found the disk full, is resumed."""
 
 

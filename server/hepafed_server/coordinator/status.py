@@ -30,8 +30,10 @@ class StudyStatus(Frozen):
 
     def lines(self) -> Iterator[str]:
         yield from self.run.lines()
-        if self.run.state in ("interrupted", "stopped") and not self.queued:
-            yield "  The same `hepafed coordinator run` or `queue` command resumes it."
+        if self.queued and self.run.state != "running":
+            yield "  `start` runs it in turn, once its sites are ready, and logs any failure."
+        elif self.run.state in ("interrupted", "stopped"):
+            yield "  `hepafed coordinator run` or `queue` resumes it, and `cancel` ends it."
         states = {s: own.state if (own := self.decisions.get(s)) else None for s in self.run.sites}
         for state, title in _DECISIONS.items() if not self.run.ended else ():
             if sites := [site for site in states if states[site] == state]:
