@@ -1,4 +1,4 @@
-"""From a history of Gaussian mechanisms to ε, with Opacus's PRV accountant."""
+"""From a history of Gaussian mechanisms to ε: exactly, or with Opacus where patients were sampled."""
 
 import logging
 import math
@@ -7,6 +7,9 @@ from collections import Counter
 from collections.abc import Iterable
 from functools import lru_cache
 from typing import NamedTuple
+
+from scipy.optimize import brentq
+from scipy.special import log_ndtr, ndtr
 
 
 class Charge(NamedTuple):
@@ -35,10 +38,28 @@ def epsilon(charges: Iterable[Charge], delta: float) -> float:
     grouped = [Charge(*mechanism, count) for mechanism, count in sorted(steps.items())]
     history = [charge for charge in grouped if charge.sampling_rate < 1]
     # Gaussians without sampling compose exactly into one.
-    if strength := sum(charge.strength for charge in grouped if charge.sampling_rate == 1):
+    strength = sum(charge.strength for charge in grouped if charge.sampling_rate == 1)
+    if not history:
+        return _gaussian_epsilon(strength**0.5, delta)
+    if strength:
         history.append(Charge(strength**-0.5))
     # Under great noise δ covers the whole difference, and the accountants go below zero.
-    return max(0.0, _epsilon(tuple(history), delta)) if history else 0.0
+    return max(0.0, _epsilon(tuple(history), delta))
+
+
+def gaussian_delta(mu: float, epsilon: float) -> float:
+    """The δ at ε of one Gaussian mechanism of strength μ²: Balle and Wang, 2018."""
+    tail = math.exp(epsilon + log_ndtr(-mu / 2 - epsilon / mu))
+    return float(ndtr(mu / 2 - epsilon / mu)) - tail
+
+
+def _gaussian_epsilon(mu: float, delta: float) -> float:
+    ceiling = mu * (mu / 2 + math.sqrt(-2 * math.log(delta)))
+    if ceiling > _LIMIT:
+        return ceiling
+    if not mu or gaussian_delta(mu, 0) <= delta:
+        return 0.0
+    return float(brentq(lambda own: gaussian_delta(mu, own) - delta, 0, ceiling)) * (1 + 1e-9)
 
 
 @lru_cache(maxsize=1024)
@@ -58,7 +79,7 @@ def _epsilon(history: tuple[Charge, ...], delta: float) -> float:
         # Opacus's grid has about 7 (ε + 6) √steps / error points. This keeps it under 500,000.
         steps = sum(charge.steps for charge in history)
         error = max(0.004 * ceiling, 7 * (ceiling + 6) * math.sqrt(steps) / 500_000)
-        if ceiling > _PRV_LIMIT:
+        if ceiling > _LIMIT:
             return ceiling
         return min(
             ceiling, float(exact.get_epsilon(delta, eps_error=error, delta_error=delta / 1000))
@@ -66,5 +87,5 @@ def _epsilon(history: tuple[Charge, ...], delta: float) -> float:
 
 
 _ORDERS = [2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 128, 256, 512]
-_PRV_LIMIT = 200.0
-"""Past this the PRV accountant overflows, and the looser Rényi bound stands."""
+_LIMIT = 200.0
+"""Past this the exact accountants overflow, and a looser bound stands."""

@@ -6,9 +6,8 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from scipy.optimize import brentq
-from scipy.special import log_ndtr, ndtr
 
-from hepafed_shared.privacy.accounting import Charge, epsilon
+from hepafed_shared.privacy.accounting import Charge, epsilon, gaussian_delta
 
 
 class Claim(NamedTuple):
@@ -74,10 +73,5 @@ def _largest(spend: Callable[[float], float], start: float) -> float:
 
 
 def _gaussian_strength(target: float, delta: float) -> float:
-    """μ² of the one Gaussian mechanism that spends exactly (ε, δ): Balle and Wang, 2018."""
-
-    def excess(mu: float) -> float:
-        tail = math.exp(target + log_ndtr(-mu / 2 - target / mu))
-        return float(ndtr(mu / 2 - target / mu)) - tail - delta
-
-    return float(brentq(excess, 1e-4, 100)) ** 2
+    """μ² of the one Gaussian mechanism that spends exactly (ε, δ)."""
+    return float(brentq(lambda mu: gaussian_delta(mu, target) - delta, 1e-4, 100)) ** 2

@@ -5,12 +5,15 @@ from opacus.accountants import PRVAccountant
 from hepafed_shared.analyses.planning import plan_of
 from hepafed_shared.privacy.accounting import Charge, epsilon
 from hepafed_shared.study.proposal import Roles
-from tests.support.studies import small_study
+from tests.support.studies import network_study, small_study
 
 ROLES = Roles(training=("a", "b", "c", "d"), held_out=("x", "y", "z"))
 
 
 def independent_epsilon(charges, delta, interval=1e-3):
+    if all(rate == 1 for _, rate, _ in charges):
+        noise = sum(steps / multiplier**2 for multiplier, _, steps in charges) ** -0.5
+        return dp_accounting.gaussian_mechanism.get_epsilon_gaussian(noise, delta)
     accountant = dp_accounting.pld.PLDAccountant(value_discretization_interval=interval)
     for multiplier, rate, steps in charges:
         event = dp_accounting.GaussianDpEvent(multiplier)
@@ -30,7 +33,7 @@ def independent_epsilon(charges, delta, interval=1e-3):
     ],
 )
 def test_each_role_spends_its_epsilon_and_dp_accounting_agrees(privacy, training):
-    study = small_study(privacy=privacy, training=training)
+    study = network_study(privacy=privacy, training=training)
     plan, target, delta = plan_of(study, ROLES), study.privacy.epsilon, study.privacy.delta
     for site in ("a", "x"):
         ours = epsilon(plan.charges_at(site), delta)
@@ -39,13 +42,25 @@ def test_each_role_spends_its_epsilon_and_dp_accounting_agrees(privacy, training
         assert theirs <= ours <= 1.02 * theirs
 
 
+@pytest.mark.parametrize("kind", ["logistic", "spline", "boosted", "ai-avb"])
+@pytest.mark.parametrize(("target", "delta"), [(0.05, 1e-5), (1.0, 1e-5), (8.0, 1e-9), (50, 1e-5)])
+def test_a_study_that_samples_no_one_has_the_exact_epsilon(kind, target, delta):
+    study = small_study(model={"kind": kind}, privacy={"epsilon": target, "delta": delta})
+    for site in ("a", "x"):
+        charges = plan_of(study, ROLES).charges_at(site)
+        assert {charge.sampling_rate for charge in charges} == {1}
+        theirs = independent_epsilon(charges, delta)
+        assert epsilon(charges, delta) == pytest.approx(theirs, rel=1e-7)
+        assert 0.99 * target <= theirs <= target
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("target", [0.05, 50.0])
 @pytest.mark.parametrize(("rounds", "rate"), [(1, 0.001), (20_000, 0.5)])
 def test_calibration_at_the_limits_stays_within_memory_and_budget(
     target, rounds, rate, monkeypatch
 ):
-    study = small_study(
+    study = network_study(
         privacy={"epsilon": target}, training={"rounds": rounds, "sampling_rate": rate}
     )
     sizes, get_domain = [], PRVAccountant._get_domain

@@ -8,6 +8,7 @@ import importlib
 import inspect
 import pkgutil
 from dataclasses import replace
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
@@ -22,6 +23,7 @@ from hepafed_server.transport.federation import Federation
 from hepafed_server.transport.journal import Journal
 from hepafed_shared.analyses.planning import plan_of
 from hepafed_shared.data.loading import load_sites
+from hepafed_shared.models.boosted import private as private_trees
 from hepafed_shared.models.neural.update import Update
 from hepafed_shared.protocol.patients import Patients
 from hepafed_shared.protocol.query import Query, RandomSource
@@ -86,7 +88,8 @@ def studies(tmp_path_factory):
         federation = Federation(
             proposal.fingerprint, plan, DirectLink(consortium), Journal(None, "")
         )
-        federation.run(_recorded(study_program(plan), asked))
+        with patch.object(private_trees, "SIGNAL", 0):  # So few patients would get no trees.
+            federation.run(_recorded(study_program(plan), asked))
         patients = Patients.pooled(list(consortium.patients.values()))
         some = patients.take(np.random.default_rng(0).permutation(len(patients))[:40])
         found[name] = proposal, some, list(asked.values())

@@ -38,6 +38,9 @@ _TYPICAL = 0.62
 """The bound on a gradient's norm, over the norm of a typical patient's columns."""
 _FLOOR = 0.3
 """A direction of less variance than this is not stretched to 1: it has little to tell."""
+_STRIDE = 1.5
+"""No step moves an intercept, or a typical patient's log odds, by more."""
+_INTERCEPT_VARIANCE = 4.0
 _LARGEST = 1e3
 """No number from the coordinator counts for more, so that none can magnify a rounding error."""
 
@@ -141,6 +144,11 @@ class ScaledGradient(Statistic):
             ]
         )
 
+    def read(self, total: Floats) -> tuple[Floats, Floats]:
+        """The gradient in the order of `point`, and the variance at each intercept."""
+        first, variances, rest = np.split(total, [count := self.target.intercepts, 2 * count])
+        return np.r_[first / self.intercept_weight, rest], variances / self.variance_weight
+
 
 @dataclass(frozen=True)
 class Whitening:
@@ -206,48 +214,41 @@ def solve(
     """From starts for the intercepts and for the patients' total variance at each. The result has
     the intercepts first, and then a coefficient for each of the target's columns."""
     count, shares = len(intercepts), share * SCHEDULE / SCHEDULE.sum()
-    point = np.r_[intercepts, np.zeros(len(whitening.variances))]
-    spread = np.r_[np.zeros(count), whitening.variances + whitening.doubt]
-    scores, recent, noises = [], np.zeros(len(point)), np.ones(len(point))
-    for step, own in enumerate(shares):
+    point = centre = np.r_[intercepts, np.zeros(len(whitening.variances))]
+    spread = whitening.variances + whitening.doubt
+    curvature = np.r_[variances, spread * variances.sum()]
+    # A score is the curvature times the peak, as one step's gradient has it.
+    scores: list[Floats] = []
+    recent = evidence = curvature * centre
+    gain, prior = np.zeros(len(point)), np.ones(len(point))
+
+    def towards(score: Floats) -> Floats:
+        move = centre + gain * (score - curvature * centre) - point
+        size = max(math.sqrt(spread @ move[count:] ** 2), abs(move[:count]).max())
+        return np.asarray(point + move / max(1, size / _STRIDE))
+
+    for own in shares:
+        point = towards(recent)
         query = ScaledGradient(target=target, transform=whitening.transform, point=point)
         total = yield from plan.ask(STEPS, query, sites, float(own))
-        first, seen, gradient = np.split(total.values, [count, 2 * count])
-        gradient = np.r_[first / query.intercept_weight, gradient]
-        # The noise in the mean of all steps after the warm-up: each step aims at the result.
-        noises = np.r_[np.full(count, query.intercept_weight**-2), np.ones(len(point) - count)]
-        noises *= total.noise**2 * own / shares[_WARM_UP:].sum()
-        if step <= _WARM_UP:  # After it the curvature stays, so that the scores can be averaged.
+        if total.withheld:
+            continue
+        gradient, seen = query.read(total.values)
+        if warming := len(scores) <= _WARM_UP:  # Then it stays, so that scores can be averaged.
             trust = 0.6 / (1 + (total.noise / query.variance_weight / (0.4 * variances)) ** 2)
-            variances = variances + trust * (
-                np.maximum(seen / query.variance_weight, variances / 3) - variances
-            )
-            curvature = spread * variances.sum()
-            curvature[:count] = variances
-            recent = gradient + curvature * point
-        else:
-            recent = (recent + gradient + curvature * point) / 2
+            variances = variances + trust * (np.maximum(seen, variances / 3) - variances)
+            curvature = np.r_[variances, spread * variances.sum()]
         scores.append(gradient + curvature * point)
-        evidence = np.mean(scores[_WARM_UP:], axis=0) if step >= _WARM_UP else recent
-        prior = np.r_[
-            np.ones(count),
-            whitening.priors
-            * _slope_variance(
-                evidence[count:],
-                curvature[count:],
-                noises[count:] * (len(shares) - _WARM_UP) / max(step + 1 - _WARM_UP, 0.5),
-                whitening.priors,
-            ),
-        ]
-        prior[:count] = 4.0
+        recent = scores[-1] if warming else (recent + scores[-1]) / 2
+        averaged = scores[_WARM_UP:]
+        evidence = np.mean(averaged, axis=0) if averaged else recent
+        # Each step is shrunk as the result will be, for the noise in the mean of all of them.
+        noise = total.noise**2 * own / shares[_WARM_UP:].sum()
+        so_far = noise * (len(shares) - _WARM_UP) / max(len(averaged), 0.5)
+        slopes = _slope_variance(evidence[count:], curvature[count:], so_far, whitening.priors)
+        prior = np.r_[np.full(count, _INTERCEPT_VARIANCE), slopes * whitening.priors]
+        noises = noise * np.r_[np.full(count, query.intercept_weight**-2), np.ones(len(spread))]
         gain = curvature * prior / (curvature**2 * prior + curvature + noises)
-        centre = np.r_[intercepts, np.zeros(len(point) - count)]
-        aim = centre + gain * (
-            (recent if step + 1 < len(shares) else evidence) - curvature * centre
-        )
-        point = point + (aim - point) / max(
-            1, np.sqrt(spread @ (aim - point) ** 2) / 1.5, abs(aim - point)[:count].max() / 1.5
-        )
 
     # Back from the whitened coordinates to the intercepts and the columns.
     back = np.block(
@@ -256,12 +257,12 @@ def solve(
             [np.zeros((len(whitening.transform) - 1, count)), whitening.transform[:-1]],
         ]
     )
-    return Fit(back @ point, back * (prior * (1 - gain * curvature)) @ back.T, {})
+    return Fit(back @ towards(evidence), back * (prior * (1 - gain * curvature)) @ back.T, {})
 
 
-def _slope_variance(scores: Floats, curvature: Floats, noises: Floats, priors: Floats) -> float:
+def _slope_variance(scores: Floats, curvature: Floats, noise: float, priors: Floats) -> float:
     """The prior variance of a slope that makes the scores likeliest, given a guess at it."""
     candidates = SLOPE_SD**2 * np.exp(np.linspace(-4, 4, 41))
-    variances = candidates[:, None] * priors * curvature**2 + curvature + noises
+    variances = candidates[:, None] * priors * curvature**2 + curvature + noise
     cost = (scores**2 / variances + np.log(variances)).sum(axis=1) + np.linspace(-4, 4, 41) ** 2
     return float(candidates[cost.argmin()])
