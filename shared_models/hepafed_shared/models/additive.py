@@ -4,6 +4,7 @@ The weights are a matrix, flattened: a row for each column and then one of inter
 for each head.
 """
 
+from collections.abc import Mapping
 from functools import partial
 from typing import ClassVar
 
@@ -52,6 +53,14 @@ class Additive(RiskFunction):
         x = np.column_stack([self._columns(values), np.ones(len(values))])
         variances = np.column_stack([(x @ own * x).sum(axis=1) for own in covariances])
         return np.asarray(np.sqrt(np.maximum(variances, 0)))
+
+    def shapley(self, fitted: Fitted, values: pd.DataFrame, players: Mapping[str, int]) -> Floats:
+        columns, weights = self._columns(values), fitted.weights.reshape(-1, self.heads)
+        gaps = columns[0] - columns[1:].mean(axis=0)
+        found = np.zeros((self.heads, max(players.values()) + 1))
+        for name, own in self.encoding.preprocessing.slices(self.form).items():
+            found[:, players[name]] += gaps[own] @ weights[own]
+        return found
 
     def equations(self, fitted: Fitted) -> list[Equation]:
         preprocessing, found = self.encoding.preprocessing, []

@@ -4,7 +4,7 @@ A package adds a kind under the entry point group `hepafed.models`. docs/extendi
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar, Generic, TypeVar
 
@@ -57,6 +57,13 @@ class RiskFunction(ABC):
 
     def standard_errors(self, fitted: Fitted, values: pd.DataFrame) -> Floats | None:
         """Of `predict`'s log odds, where the kind can say."""
+        return None
+
+    def shapley(
+        self, fitted: Fitted, values: pd.DataFrame, players: Mapping[str, int]
+    ) -> Floats | None:
+        """The first row's Shapley values against the other rows, where the kind has them exactly:
+        a row for each head, and a column for each player. `players` gives each variable's."""
         return None
 
     def equations(self, fitted: Fitted) -> list[Equation]:

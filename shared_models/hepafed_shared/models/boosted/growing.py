@@ -74,10 +74,16 @@ class _Grower:
         return Growing(tree=tree, depth=growing.depth + 1, inputs=growing.inputs)
 
 
-def grow(
-    fitting: Fitting, start: Ensemble, settings: BoostedSettings
-) -> Program[tuple[Forest, list[float]]]:
-    """The forest, and the tuning rows' mean loss after each number of trees from none."""
+@dataclass(frozen=True)
+class Grown:
+    forest: Forest
+    losses: list[float] = field(default_factory=list)
+    """The tuning rows' mean loss after each number of trees from none."""
+    trial: Forest | None = None
+    """The forest that left out the tuning rows, where they are enough to judge it."""
+
+
+def grow(fitting: Fitting, start: Ensemble, settings: BoostedSettings) -> Program[Grown]:
     study = fitting.plan.study
     fewest = max(settings.smallest_leaf, Gate.of(study).min_cell)
     cohorts: list[Literal["fit", "training"]] = (
@@ -99,4 +105,5 @@ def grow(
             if -value <= min(losses.values()) + _LOSS_SPREAD * math.sqrt(judged):
                 kept = grown + 1
     curve = [round(max(loss / judged, 0), 3) for loss in losses.values()]
-    return growers[0].ensemble.forest.first(kept), curve
+    forest, trial = (growers[at].ensemble.forest.first(kept) for at in (0, -1))
+    return Grown(forest, curve, trial if curve else None)

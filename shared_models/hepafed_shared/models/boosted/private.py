@@ -23,9 +23,7 @@ _LEAF_SD = 0.05
 """Of the prior on what a leaf adds to the log odds."""
 
 
-def grow(
-    fitting: Fitting, ensemble: Ensemble, trees: int, share: float
-) -> Program[tuple[Forest, list[float]]]:
+def grow(fitting: Fitting, ensemble: Ensemble, trees: int, share: float) -> Program[Forest]:
     preprocessing = fitting.preprocessing
     random, chances = (
         np.random.default_rng(fitting.plan.study.seed),
@@ -46,7 +44,7 @@ def grow(
         leaves = residuals * variances * prior / (variances**2 * prior + doubts)
         grown = tree.model_copy(update={"leaves": leaves[None].clip(-1, 1).round(5)})
         ensemble = ensemble.model_copy(update={"forest": ensemble.forest.plus(grown)})
-    return ensemble.forest, []
+    return ensemble.forest
 
 
 def _chances(preprocessing: Preprocessing, start: Floats) -> Floats:

@@ -40,6 +40,17 @@ class Ensemble(Frozen):
 
     def terms(self, rows: Rows) -> tuple[Floats, Floats, Floats]:
         """Each training patient's log likelihood, residual and variance. NaN without a label."""
+        with np.errstate(all="ignore"):
+            value, residual, variance = glm.terms(
+                "logistic", self.log_odds(rows), self.labels(rows)
+            )
+        return value, residual, np.where(np.isnan(residual), np.nan, variance)
+
+    def labels(self, rows: Rows) -> Floats:
+        head = rows.study.predicted.index(self.outcome)
+        return soft_labels(rows, self.encoding, "training")[:, head]
+
+    def log_odds(self, rows: Rows) -> Floats:
         preprocessing = self.encoding.preprocessing
         self.forest.check(bin_counts(preprocessing))
         columns = columns_of(rows, preprocessing, "knots", "training")
@@ -47,12 +58,7 @@ class Ensemble(Frozen):
             raise ValueError("the start does not fit the columns")
         key = preprocessing.digest, self.start.tobytes()
         start = rows.cached(key, lambda: weighted(columns, self.start[:-1]) + self.start[-1])
-        labels = soft_labels(rows, self.encoding, "training")[
-            :, rows.study.predicted.index(self.outcome)
-        ]
-        with np.errstate(all="ignore"):
-            value, residual, variance = glm.terms("logistic", start + self._trees(rows), labels)
-        return value, residual, np.where(np.isnan(residual), np.nan, variance)
+        return np.asarray(start + self._trees(rows))
 
     def _trees(self, rows: Rows) -> Floats:
         """From what the site has kept of the same forest a tree earlier, if it has."""

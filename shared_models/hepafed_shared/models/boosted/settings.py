@@ -13,5 +13,3 @@ class BoostedSettings(Frozen):
     """In patients. `privacy.min_cell` holds where it is larger."""
     input_share: float = Field(0.7, gt=0, le=1)
     """Of the inputs that each tree may ask about."""
-    spline_share: float = Field(0.45, ge=0, lt=1)
-    """The spline model's weight in the mean of its log odds and the trees'."""
