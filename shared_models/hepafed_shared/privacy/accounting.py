@@ -1,4 +1,4 @@
-"""From a history of Gaussian mechanisms to ε: exactly, or with Opacus where patients were sampled."""
+"""From a history of Gaussian mechanisms to ε: exactly, or with Opacus where any is sampled."""
 
 import logging
 import math

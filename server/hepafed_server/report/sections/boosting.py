@@ -24,8 +24,8 @@ def write(study: Study, roles: Roles, found: Mapping[str, Boosting]) -> list[Fin
     parts: list[Part] = [text]
     if any(own.losses for own in found.values()):
         note = (
-            "From a second set of trees, grown without the tuning rows. Growth stops once this "
-            "loss rises. The model's own trees were grown on all training rows."
+            "From the half of the trees that was grown without the tuning rows. Growth stops once "
+            "this loss rises. The other half was grown on all training rows."
         )
         parts.append(
             Figure("training", "Training curve", partial(_draw, study, found), note, (9, 3))

@@ -78,6 +78,9 @@ class Forest(Frozen):
             **{name: np.concatenate([own, getattr(other, name)]) for name, own in self}
         )
 
+    def scaled(self, by: float) -> Self:
+        return self.model_copy(update={"leaves": by * self.leaves})
+
     def check(self, bins: Ints) -> None:
         shapes = self.inputs.shape, self.right.shape, self.leaves.shape
         fits = shapes == ((len(self), NODES), (len(self), NODES, bins.max()), (len(self), LEAVES))

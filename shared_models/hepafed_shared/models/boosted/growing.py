@@ -2,11 +2,13 @@
 
 A level of a tree takes one exchange, but a new tree starts in every exchange. So three are growing
 at a time, and each exchange finishes one. Two forests grow side by side. One leaves out the tuning
-rows, whose loss says how many trees to keep. The other, on all training rows, is the model.
+rows, whose loss says how many trees to keep, and the other has all training rows. They are offered
+different inputs, and the model is their mean, which chance moves less than either.
 """
 
 import math
 from dataclasses import dataclass, field
+from functools import reduce
 from typing import Literal
 
 import numpy as np
@@ -89,9 +91,8 @@ def grow(fitting: Fitting, start: Ensemble, settings: BoostedSettings) -> Progra
     cohorts: list[Literal["fit", "training"]] = (
         ["training", "fit"] if study.validation.tuning_share else ["training"]
     )
-    growers = [
-        _Grower(start, own, settings, fewest, np.random.default_rng(study.seed)) for own in cohorts
-    ]
+    random = np.random.default_rng(study.seed)
+    growers = [_Grower(start, own, settings, fewest, random) for own in cohorts]
     losses: dict[int, float] = {}
     kept, judged = settings.trees, 0.0
     while (grown := len(growers[0].ensemble.forest)) < min(settings.trees, kept + _PATIENCE):
@@ -105,5 +106,6 @@ def grow(fitting: Fitting, start: Ensemble, settings: BoostedSettings) -> Progra
             if -value <= min(losses.values()) + _LOSS_SPREAD * math.sqrt(judged):
                 kept = grown + 1
     curve = [round(max(loss / judged, 0), 3) for loss in losses.values()]
-    forest, trial = (growers[at].ensemble.forest.first(kept) for at in (0, -1))
-    return Grown(forest, curve, trial if curve else None)
+    forests = [grower.ensemble.forest.first(kept) for grower in growers]
+    mean = reduce(Forest.plus, forests).scaled(1 / len(forests))
+    return Grown(mean, curve, forests[-1] if curve else None)

@@ -166,7 +166,7 @@ def _beside_the_spline(
         if grown.trial:
             trial = start.model_copy(update={"forest": grown.trial})
             share = yield from blending.spline_share(fitting, trial, weights.copy())
-        forest = grown.forest.model_copy(update={"leaves": (1 - share) * grown.forest.leaves})
+        forest = grown.forest.scaled(1 - share)
         result = Boosting(len(forest), grown.losses, share)
         return share * weights + (1 - share) * start.start, forest, result
 

@@ -7,7 +7,7 @@ from hepafed_shared.arrays import Frozen
 
 class BoostedSettings(Frozen):
     trees: int = Field(55, ge=1, le=2000)
-    """The most for each outcome. Each takes one exchange."""
+    """The most in each forest. Each takes one exchange."""
     rate: float = Field(0.25, gt=0, le=1)
     smallest_leaf: int = Field(30, ge=1)
     """In patients. `privacy.min_cell` holds where it is larger."""
