@@ -1,22 +1,29 @@
 """Finishing a study without a site, wherever in the study it is lost."""
 
+import re
 from contextlib import closing
+from functools import partial
 
 import pytest
 from sklearn.metrics import roc_auc_score
 
 from hepafed import load_model
 from hepafed_server.conduct import conduct
+from hepafed_server.transport.federation import Federation
 from hepafed_server.transport.journal import Journal
 from hepafed_shared.analyses.cohorts import Count
+from hepafed_shared.analyses.planning import plan_of, plan_without
 from hepafed_shared.arrays import pack
 from hepafed_shared.errors import HepafedError
 from hepafed_shared.privacy.accounting import epsilon
 from hepafed_shared.protocol.wire import Asked, Code, Request
 from hepafed_shared.study.proposal import Proposal
 from hepafed_simulation.consortium import Consortium
+from tests.support import clinical
+from tests.support.awkward import awkward_study, awkward_table
 from tests.support.direct import DirectLink, run_study
 from tests.support.studies import TINY_NETWORK, sites_of, small_frame, small_study
+from tests.support.terms import Terms
 
 SIZES = (150, 120, 100, 100, 150, 150)
 
@@ -74,9 +81,9 @@ def when_final(link):
     return link.final
 
 
-def in_analyses(link):
+def in_analyses(link, after=2):
     link.since = getattr(link, "since", 0) + link.final
-    return link.since > 2
+    return link.since > after
 
 
 @pytest.mark.parametrize(
@@ -137,6 +144,31 @@ def test_a_private_study_is_finished_within_its_budget(tmp_path, held_out, site,
         assert low < roc_auc_score(left.died, risks) < high
     elif site == "f":
         assert external.get("auc") is None
+
+
+@pytest.mark.slow
+def test_the_sums_after_a_loss_describe_no_few_patients_but_the_lost_sites(tmp_path, monkeypatch):
+    """The approval warns of that one: the sums with and without the site can be compared."""
+    study = awkward_study(validation={"held_out": []}, comparison=None)
+    sites = clinical.sites_of(study, awkward_table(size=100))
+    consortium, asked, requests = Consortium.of(study, sites), {}, Federation._requests
+
+    def recording(federation, asks, *rest):
+        asked.update({(federation._sequence, n): (a, federation.lost) for n, a in enumerate(asks)})
+        return requests(federation, asks, *rest)
+
+    monkeypatch.setattr(Federation, "_requests", recording)
+    finished(consortium, "3", partial(in_analyses, after=4), tmp_path / "journal")
+    plan = plan_of(consortium.proposal.study, consortium.proposal.roles)
+    before = [ask for ask, lost in asked.values() if not lost]
+    after = [ask for ask, lost in asked.values() if lost]
+    assert len(after) > 5
+    rest = {name: own for name, own in sites.items() if name != "3"}
+    assert Terms(plan_without(plan, ("3",)), after, rest).faults() == []
+    known = Terms(plan, before, sites).faults()
+    for fault in set(Terms(plan, before + after, sites).faults()) - set(known):
+        described = re.findall(r"([a-z ]+ \d+) \(", re.split("describes|values of", fault)[-1])
+        assert described and {one.strip() for one in described} <= set(sites["3"].ids), fault
 
 
 def test_a_refusal_to_go_on_leaves_the_run_as_it_was(tmp_path):

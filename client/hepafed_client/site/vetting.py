@@ -101,8 +101,8 @@ def vet(
         if ledger.used(proposal.fingerprint, release) + count > allowed[release]:
             raise RefusalError(Code.NOT_PLANNED, f"more of {release!r} than was approved")
     fresh = [ask for each in vetted if each.earlier is None for ask in each.asks]
-    if asked := sum(ask.share for ask in fresh if plan.releases[ask.release].pooled):
-        pool = [name for name, release in plan.releases.items() if release.pooled]
+    pool = [name for name, release in plan.releases.items() if release.pooled]
+    if asked := sum(ask.share for ask in fresh if ask.release in pool):
         spent = ledger.strength(vetted[0].request.proposal, pool) * plan.multipliers[pool[0]] ** 2
         if spent + asked > 1:
             raise RefusalError(Code.NOT_PLANNED, "more of the budget for fitting than is left")

@@ -39,7 +39,10 @@ def lost_findings(approved: Plan, lost: Sites, *stages: Stage[Any]) -> list[Find
     forgone = sorted({approved.releases[name].purpose for own in stages for name in own.forgone})
     notes = ["The lead decided to finish the study without these sites."]
     if forgone:
-        sentences.append("Some sums were lost too, and a figure that needs them is not given.")
+        sentences.append(
+            "Some sums were lost with it. A figure that needs them is not given, and its note "
+            "puts that down to the privacy noise."
+        )
         notes.append(
             "These sums were under way when a site was lost, and the privacy budget could not pay "
             f"for them again, so the study did without them: {'; '.join(forgone)}."
