@@ -16,6 +16,8 @@ import pandas as pd
 from hepafed.scoring.intake import Intake, as_written, read_intake
 from hepafed.scoring.predictor import Predictor
 from hepafed.scoring.risk_table import risk_table, unscored_message
+from hepafed_shared import files
+from hepafed_shared.errors import HepafedError
 from hepafed_shared.models.bundle import load_bundle
 from hepafed_shared.models.card import ModelCard
 
@@ -53,6 +55,11 @@ class Model:
     def card(self) -> ModelCard:
         return self._predictor.card
 
+    @property
+    def checksum(self) -> str:
+        """By which a proposal, a recalibrated model and a printed risk name this one."""
+        return self._predictor.checksum
+
     def read(self, data: Data, *, mapping: AnyPath | None = None) -> pd.DataFrame:
         """The checked variables, a row a patient. For dated records, it is a classifier's X."""
         return as_written(self._read(data, mapping))
@@ -84,9 +91,39 @@ class Model:
 
         return OutcomeClassifier(self._predictor, outcome or self.outcomes[0])
 
+    def recalibrate(
+        self,
+        data: pd.DataFrame | AnyPath,
+        *,
+        slope: bool = False,
+        site: str = "this hospital",
+        mapping: AnyPath | None = None,
+    ) -> "Model":
+        """A new model, with the intercept refitted to one hospital's patients and outcomes."""
+        from hepafed_server.report.sections.recalibration import TITLE
+        from hepafed_simulation.recalibration import recalibrate
+
+        source = data if isinstance(data, pd.DataFrame) else Path(data)
+        own = Path(mapping) if mapping else None
+        done = recalibrate(
+            self._predictor.bundle, source, None, slope=slope, site=site, mapping=own
+        )
+        (finding,) = (each for each in done.findings if each.title == TITLE)
+        if "recalibration" not in done.results:
+            raise HepafedError(finding.headline)
+        lines = done.results["recalibration"]["models"][self._predictor.kind]
+        if any(line["intercept"] is None for line in lines.values()):
+            warnings.warn(finding.headline, stacklevel=2)
+        return Model(Predictor(done.bundle, self._predictor.kind))
+
+    def save(self, folder: AnyPath, *, overwrite: bool = False) -> None:
+        """As a folder that `load_model` and `--model` take."""
+        files.claim([Path(folder, "model.json")], overwrite=overwrite)
+        self._predictor.bundle.save(Path(folder))
+
     def __repr__(self) -> str:
         study = self._predictor.study
-        synthetic = ", trained on synthetic patients" if study.synthetic else ""
+        synthetic = ", trained on synthetic patients" if study.synthetic_model else ""
         return f"<{self._predictor.function.title} of {study.name}: {self.outcomes}{synthetic}>"
 
     def _read(self, data: Data, mapping: AnyPath | None) -> Intake:

@@ -109,19 +109,26 @@ def propose(
         list[str] | None, typer.Option(help="A site to include. The default is all enrolled.")
     ] = None,
     settings: options.Settings = None,
+    model: options.Model = None,
     overwrite: options.Overwrite = False,
 ) -> None:
     """Send the study and its roster to each site for approval. One proposal is one run."""
+    from hepafed_shared.models.given import load_study_and_model
     from hepafed_shared.protocol.consortium.documents import spaced, write_proposal
-    from hepafed_shared.study.file import load_study
 
     files.claim([out] if out else [], overwrite=overwrite, inputs=[study])
-    proposal = _opened(folder).propose(load_study(study, settings or ()), site or ())
+    read, given = load_study_and_model(study, settings or (), model)
+    proposal = _opened(folder).propose(read, site or (), given)
     if out:
         write_proposal(proposal, out)
     roles, epsilon = proposal.roles, proposal.study.privacy.epsilon
     done = f"Wrote {out}" if out else "Proposed"
-    typer.echo(f"{done}: {len(roles.training)} sites to train, {len(roles.held_out)} held out.")
+    sites = f"{len(roles.training)} sites to train, {len(roles.held_out)} held out"
+    if read.finished:
+        sites = f"a validation at {', '.join(roles.held_out)}, with no training"
+    typer.echo(f"{done}: {sites}.")
+    if read.given:
+        typer.echo(f"It pins the model whose checksum is {read.given.checksum}.")
     typer.echo(
         f"Differential privacy is on, at ε = {epsilon:g}."
         if epsilon

@@ -1,10 +1,14 @@
 """Commands that run a study many times: over ε, against other models, or with parts left out."""
 
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from hepafed.commands import options
+from hepafed_shared.errors import HepafedError
+
+if TYPE_CHECKING:
+    from hepafed_shared.study.schema import Study
 
 app = typer.Typer()
 
@@ -36,6 +40,7 @@ def sweep(
     from hepafed_simulation.experiments.sweep import PAGE, sweep
 
     read = load_study(study, settings or ())
+    _require_training(read)
     sites = load_sites(read, data)
     require_reached(read, sites.values())
     with options.progress_bar() as show:
@@ -81,6 +86,7 @@ def compare(
         from hepafed_simulation.simulate import assemble
 
         consortium = assemble(study, data, settings or (), device)
+        _require_training(consortium.proposal.study)
         names = models.casefold().replace(",", " ").split()
         wanted = None if names == ["all"] else [] if names == ["none"] else names
         comparators = contest.chosen(wanted, consortium.proposal.study)
@@ -110,6 +116,7 @@ def ablate(
         from hepafed_simulation.simulate import assemble
 
         consortium = assemble(study, data, settings or (), device)
+        _require_training(consortium.proposal.study)
         findings.FILES.claim(out, overwrite=overwrite)
         ablation = steps.ablate(consortium, seeds, show)
         findings.write(ablation, out)
@@ -120,3 +127,11 @@ def ablate(
     if ablation.study.synthetic:
         typer.echo(SYNTHETIC)
     typer.echo(f"Page: {out / findings.FILES.page}")
+
+
+def _require_training(study: "Study") -> None:
+    if not study.trains:
+        raise HepafedError(
+            f"This experiment trains models, and model.kind = {study.model.kind!r} is not trained. "
+            "Choose another kind, or run `hepafed simulate`."
+        )

@@ -9,7 +9,7 @@ import typer
 
 from hepafed.commands.preparing import Overwrite, StudyFile
 
-__all__ = ["Data", "Device", "Out", "Overwrite", "Settings", "StudyFile"]
+__all__ = ["Data", "Device", "Model", "Out", "Overwrite", "Settings", "StudyFile"]
 
 Data = Annotated[
     Path,
@@ -23,6 +23,10 @@ Settings = Annotated[
     typer.Option(
         "--set", metavar="SECTION.KEY=VALUE", help="Change a key of the study. It can be repeated."
     ),
+]
+Model = Annotated[
+    Path | None,
+    typer.Option("--model", help="A finished model's folder, to validate it without training."),
 ]
 Device = Annotated[str, typer.Option("--device", help="auto, cpu, cuda or cuda:N.")]
 

@@ -52,12 +52,19 @@ def check(
         bool, typer.Option(help="Off for patients who are only to be scored.")
     ] = True,
     all_rows: Annotated[bool, typer.Option("--all-rows", help="List every faulty row.")] = False,
+    model: Annotated[
+        Path | None, typer.Option(help="The finished model that the study is to validate.")
+    ] = None,
 ) -> None:
     """List every problem in the data, by row and column."""
     from hepafed_shared.data import checking
     from hepafed_shared.study.file import load_study
 
-    findings = checking.check(load_study(study), data, mapping=mapping, outcomes=outcomes)
+    if model:  # Only then are the models worth their time to import.
+        from hepafed_shared.models.given import load_study_and_model
+
+    read = load_study_and_model(study, (), model)[0] if model else load_study(study)
+    findings = checking.check(read, data, mapping=mapping, outcomes=outcomes)
     typer.echo("\n".join(findings.lines(all_rows=all_rows)))
     if findings.problems:
         raise typer.Exit(1)

@@ -58,7 +58,7 @@ def predict(
     files.write(out, as_csv(table))
     scored = len(intake) - len(predictions.refusals)
     typer.echo(f"Scored {scored:,} of {len(intake):,} patients: {out}")
-    if predictor.study.synthetic:
+    if predictor.study.synthetic_model:
         typer.echo(SYNTHETIC)
     for remark in remarks(predictions):
         typer.echo(f"{remark}: see the note column.")
@@ -104,6 +104,36 @@ def explain(
         intake, assessor.predictor.predict(intake.values, intake.units)
     ):
         typer.echo(f"Warning: {unscored}", err=True)
+
+
+@app.command()
+def recalibrate(
+    model: ModelFolder,
+    data: Data,
+    out: Annotated[Path, typer.Option(help="The folder for the new model and its report.")],
+    slope: Annotated[bool, typer.Option("--slope", help="Refit the slope too.")] = False,
+    site: Annotated[str, typer.Option(help="How the new model names this site.")] = "this hospital",
+    mapping: Mapping = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Validate a model on this hospital's patients, and refit its intercept to them."""
+    from hepafed_server.headline import headline
+    from hepafed_shared.models.bundle import bundle_folder, load_bundle
+    from hepafed_simulation.recalibration import recalibrate
+
+    completed = recalibrate(
+        load_bundle(model),
+        data,
+        out,
+        slope=slope,
+        site=site,
+        mapping=mapping,
+        overwrite=overwrite,
+        origin=bundle_folder(model),
+    )
+    typer.echo(headline(completed, out))
+    if "recalibration" not in completed.results:
+        raise typer.Exit(1)
 
 
 @app.command()

@@ -78,6 +78,7 @@ def simulate(
     engine: EngineName = Engine.LOCAL,
     device: options.Device = "auto",
     overwrite: options.Overwrite = False,
+    model: options.Model = None,
 ) -> None:
     """Run a study on simulated sites. The same command resumes an interrupted run."""
     try:
@@ -89,6 +90,7 @@ def simulate(
                 study,
                 data,
                 out,
+                model=model,
                 settings=settings or (),
                 engine=engine,
                 device=device,

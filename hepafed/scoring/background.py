@@ -11,6 +11,7 @@ from hepafed.scoring.history import as_in_training, histories
 from hepafed.scoring.predictor import Predictor
 from hepafed_shared.arrays import Bools, Floats
 from hepafed_shared.errors import HepafedError
+from hepafed_shared.models.published.kind import typical_patient
 from hepafed_shared.protocol.preprocessing import (
     CategorySummary,
     NumberSummary,
@@ -18,6 +19,7 @@ from hepafed_shared.protocol.preprocessing import (
     to_model_scale,
 )
 from hepafed_shared.study.columns import Number
+from hepafed_shared.study.given import PUBLISHED
 
 MOST_PATIENTS = 200
 STEPS = 8000
@@ -34,6 +36,10 @@ class Background:
 def pooled_background(predictor: Predictor) -> Background:
     """Made-up patients with the training means and shares, each factor drawn independently."""
     study, size = predictor.study, _size(predictor)
+    if predictor.kind == PUBLISHED:
+        return Background(
+            typical_patient(study), "the typical patient of the equation's study file"
+        )
     random = np.random.default_rng(0)
     columns = {name: np.full(size, np.nan) for name in study.columns}
     for name, summary in predictor.preprocessing.variables.items():

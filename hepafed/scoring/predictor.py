@@ -21,6 +21,7 @@ from hepafed_shared.models.bundle import Bundle
 from hepafed_shared.models.card import ModelCard, model_card
 from hepafed_shared.models.kind import risk_function
 from hepafed_shared.study.declarations import suggestion
+from hepafed_shared.study.given import PUBLISHED
 
 _OFTEN = 0.2
 """An input that more of the training patients lacked is not held against one who lacks it."""
@@ -76,7 +77,7 @@ class Predictor:
 
     @cached_property
     def checksum(self) -> str:
-        return self.bundle.weights_checksum()
+        return self.bundle.model.checksum
 
     @cached_property
     def measured(self) -> list[str]:
@@ -118,7 +119,9 @@ class Predictor:
         for outcome, condition in prior_outcomes(self.study).items():
             prior[:, self.outcomes.index(outcome)] = values[condition] == 1
         risks[list(faults)] = risks[prior] = np.nan
-        queries = by_row(implausible(units, self.preprocessing, values))
+        # A published equation's summaries describe no patients.
+        unusual = () if self.kind == PUBLISHED else implausible(units, self.preprocessing, values)
+        queries = by_row(unusual)
         return Predictions(
             risks,
             high=risks >= self.thresholds,

@@ -20,7 +20,7 @@ def risk_table(predictor: Predictor, intake: Intake, predictions: Predictions) -
     names = np.array(predictor.inputs, object)
     table["imputed"] = ["; ".join(names[row]) for row in predictions.imputed]
     table["note"] = _notes(predictor, predictions)
-    if predictor.study.synthetic:
+    if predictor.study.synthetic_model:
         table["trained_on"] = "synthetic patients"
     limits = predictor.intervals(intake.values)
     for position, outcome in enumerate(predictor.outcomes):

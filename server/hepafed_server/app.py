@@ -25,6 +25,8 @@ class Job:
     link: Callable[[Grid], Link] = GridLink
     on_model: Callable[[Bundle], None] | None = None
     without: tuple[str, ...] = ()
+    given: Bundle | None = None
+    """The finished model that the proposal pins."""
 
 
 app = ServerApp()
@@ -36,5 +38,13 @@ def main(grid: Grid, context: Context) -> None:
     with handover.opened(context.run_config[handover.JOB], context) as job:
         link = job.link(grid)
         job.on_completed(
-            conduct(job.proposal, link, job.journal, job.on_progress, job.on_model, job.without)
+            conduct(
+                job.proposal,
+                link,
+                job.journal,
+                job.on_progress,
+                job.on_model,
+                job.without,
+                job.given,
+            )
         )

@@ -7,12 +7,15 @@ from typing import Any
 
 from hepafed_server.programs.study import analysis_program, model_program
 from hepafed_server.report.findings import Finding
+from hepafed_server.report.sections.finished import finished_finding
 from hepafed_server.report.sections.lost import lost_findings
 from hepafed_server.report.sections.methods import methods_finding
 from hepafed_server.report.sections.privacy import privacy_finding
+from hepafed_server.report.sections.recalibration import recalibration_finding
 from hepafed_server.transport.federation import Federation, Progress
 from hepafed_server.transport.journal import Journal
 from hepafed_server.transport.link import Link
+from hepafed_shared.analyses.performance.recalibration import lines_of, recalibrated
 from hepafed_shared.analyses.planning import plan_of
 from hepafed_shared.errors import HepafedError
 from hepafed_shared.models.bundle import Bundle
@@ -22,6 +25,8 @@ from hepafed_shared.study import extensions
 from hepafed_shared.study.proposal import Proposal
 
 RESULTS_FORMAT = 1
+_OF_THE_PARENT = ("calibration", "classification", "macro")
+"""The results that no longer hold once a model is recalibrated, so its bundle leaves them out."""
 
 
 @dataclass(frozen=True)
@@ -37,7 +42,9 @@ class Completed:
     def bundle(self) -> Bundle:
         if self.model is None:
             raise HepafedError('The study has no model, as its model.kind is "none".')
-        return Bundle(study=self.proposal.study, model=self.model, results=self.results)
+        stale = _OF_THE_PARENT if "recalibration" in self.results else ()
+        results = {key: value for key, value in self.results.items() if key not in stale}
+        return Bundle(study=self.proposal.study, model=self.model, results=results)
 
 
 def conduct(
@@ -47,15 +54,19 @@ def conduct(
     on_progress: Callable[[Progress], None] = lambda progress: None,
     on_model: Callable[[Bundle], None] | None = None,
     without: Collection[str] = (),
+    given: Bundle | None = None,
 ) -> Completed:
-    """`on_model` is given the model as soon as it is final. The sites `without` are lost."""
+    """`on_model` is handed a trained model as soon as it is final. The sites `without` are lost.
+    `given` is the finished model that the proposal pins."""
     study, approved = proposal.study, plan_of(proposal.study, proposal.roles)
     if without:
         proposal.require_dispensable({*without, *(loss.site for loss in journal.losses())})
     federation = Federation(proposal.fingerprint, approved, link, journal, on_progress, without)
 
-    def completed(findings: list[Finding], plan: Plan) -> Completed:
-        if model:
+    def completed(findings: list[Finding], plan: Plan, final: RiskModel | None) -> Completed:
+        if model and study.finished:
+            findings.append(finished_finding(plan, model))
+        elif model:
             empty = training.result.empty
             findings.append(methods_finding(training.plan, model, federation.absences, empty))
         plan = approved if study.private else plan
@@ -67,17 +78,18 @@ def conduct(
             "simulated": proposal.simulated,
             "fingerprint": proposal.fingerprint,
             "exchanges": federation.exchanges,
+            "sites": list(approved.roles.everyone),
             "comparison": {},
         }
         results |= merged_results(findings)
-        return Completed(proposal, model, results, findings)
+        return Completed(proposal, final, results, findings)
 
     federation.roll_call()
-    training = federation.stage(partial(model_program, announce=federation.announce))
+    training = federation.stage(partial(model_program, announce=federation.announce, given=given))
     model = training.result.trained.model if training.result.trained else None
-    if model and on_model:
-        on_model(completed([], training.plan).bundle)
-    if study.private and approved.roles.held_out:
+    if on_model and study.trains:
+        on_model(completed([], training.plan, model).bundle)
+    if study.private and study.trains and approved.roles.held_out:
         federation.roll_call()  # They have long been silent, and can pay for each sum only once.
     analyses = federation.stage(partial(analysis_program, trained=training.result.trained))
     found = training.result.results | analyses.result
@@ -86,7 +98,12 @@ def conduct(
     findings = lost_findings(approved, federation.lost, training, analyses)
     for name in sorted(found, key=lambda name: sections[name].position):
         findings += sections[name].write(study, roles, found[name])
-    return completed(findings, analyses.plan)
+    final = model
+    if model and study.validation.recalibrate:
+        lines = lines_of(study, found["performance"].assessments)
+        final = recalibrated(model, lines)
+        findings.append(recalibration_finding(study, lines, model, final))
+    return completed(findings, analyses.plan, final)
 
 
 def merged_results(findings: Iterable[Finding]) -> dict[str, Any]:

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from hepafed_server.conduct import Completed
+from hepafed_server.report.sections import finished, recalibration
 from hepafed_shared.models.kind import title_of
 
 SYNTHETIC = "The patients are synthetic, so these figures say nothing of real ones."
@@ -21,8 +22,10 @@ def headline(completed: Completed, out: Path) -> str:
             if shown:
                 lines.append(f"  {study.label(outcome)}, {cohort}: {'; '.join(shown)}")
     lines = ["AUC (95% interval)", *lines] if lines else []
-    if not study.modelled:
-        lines += [finding.headline for finding in completed.findings if finding.headline]
+    if not study.trains:
+        titles = finished.TITLE, recalibration.TITLE
+        told = (own for own in completed.findings if own.title in titles or not study.modelled)
+        lines += [own.headline for own in told if own.headline]
     if privacy := results["privacy"]:
         lines.append(f"Privacy: ε = {privacy['epsilon']:.3g}, δ = {privacy['delta']:g}")
         if completed.proposal.simulated:

@@ -47,16 +47,18 @@ def _set_aside(array: Floats, info: SerializationInfo) -> str:
 Array = Annotated[Floats, PlainValidator(_look_up), PlainSerializer(_set_aside)]
 
 
-def split(model: BaseModel, indent: int | None = None) -> tuple[str, dict[str, Floats]]:
+def split(
+    model: BaseModel, indent: int | None = None, *, defaults: bool = True
+) -> tuple[str, dict[str, Floats]]:
     """The model's JSON, and the arrays that it names. An array used twice is kept once."""
     arrays: dict[str, Floats] = {}
-    text = model.model_dump_json(context=arrays, indent=indent)
+    text = model.model_dump_json(context=arrays, indent=indent, exclude_defaults=not defaults)
     return text, {name: np.ascontiguousarray(array) for name, array in arrays.items()}
 
 
-def pack(model: BaseModel) -> bytes:
+def pack(model: BaseModel, *, defaults: bool = True) -> bytes:
     """The model as one run of bytes, the same for equal models."""
-    text, arrays = split(model)
+    text, arrays = split(model, defaults=defaults)
     return safetensors.numpy.save({"json": np.frombuffer(text.encode(), np.uint8), **arrays})
 
 

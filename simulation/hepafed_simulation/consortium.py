@@ -7,6 +7,7 @@ from typing import Self
 
 from hepafed_client.site.ledger import Ledger
 from hepafed_client.site.site import Site
+from hepafed_shared.models.bundle import Bundle
 from hepafed_shared.privacy.keys import SiteSecret, derive
 from hepafed_shared.protocol.patients import Patients
 from hepafed_shared.study.proposal import SIMULATION, Member, Proposal
@@ -19,15 +20,25 @@ class Consortium:
     patients: Mapping[str, Patients]
     secrets: Mapping[str, SiteSecret]
     device: str = "auto"
+    given: Bundle | None = None
+    """The finished model that the study pins."""
 
     @classmethod
-    def of(cls, study: Study, patients: Mapping[str, Patients], device: str = "auto") -> Self:
+    def of(
+        cls,
+        study: Study,
+        patients: Mapping[str, Patients],
+        device: str = "auto",
+        given: Bundle | None = None,
+    ) -> Self:
         seed = study.seed.to_bytes(32)
         secrets = {
             name: SiteSecret(derive(seed, "simulated site", name.encode())) for name in patients
         }
         roster = [Member(name=name, mask_key=own.public_mask_key) for name, own in secrets.items()]
-        return cls(Proposal.of(study, roster, run=SIMULATION), patients, secrets, device)
+        proposal = Proposal.of(study, roster, run=SIMULATION)
+        taking_part = {n: own for n, own in patients.items() if n in proposal.roles.everyone}
+        return cls(proposal, taking_part, secrets, device, given)
 
     def site(self, name: str) -> Site:
         """The site, with the proposal approved."""

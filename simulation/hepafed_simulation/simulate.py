@@ -21,9 +21,10 @@ from hepafed_shared.data.censoring import require_reached
 from hepafed_shared.data.hints import unmatched_hints
 from hepafed_shared.data.loading import from_frame, load_sites
 from hepafed_shared.errors import HepafedError
+from hepafed_shared.models.bundle import bundle_folder
+from hepafed_shared.models.given import load_study_and_model
 from hepafed_shared.protocol.patients import Patients
 from hepafed_shared.study.declarations import suggestion
-from hepafed_shared.study.file import load_study
 from hepafed_shared.study.schema import Study
 from hepafed_simulation.consortium import Consortium
 from hepafed_simulation.engines import ENGINES
@@ -40,6 +41,7 @@ def simulate(
     data: Data,
     out: AnyPath | None = None,
     *,
+    model: AnyPath | None = None,
     settings: Iterable[str] = (),
     engine: str = "local",
     device: str = "auto",
@@ -50,14 +52,28 @@ def simulate(
 
     `data` is a path, a DataFrame with the study's site column, or a DataFrame for each site by
     name. Each of `settings` is written `section.key=value`. With `out`, the report and the model
-    are written there, and the same call resumes an interrupted run.
+    are written there, and the same call resumes an interrupted run. With `model`, the folder of a
+    finished one, the sites validate that and nothing is trained.
     """
-    consortium = assemble(study, data, settings, device)
+    consortium = assemble(study, data, settings, device, model)
     if out is None:
         return rehearse(consortium, engine, on_progress)
     paths = [Path(given) for given in (study, data) if isinstance(given, str | PathLike)]
+    paths += [bundle_folder(Path(model))] if model else []
+    return publish_run(consortium, Path(out), paths, overwrite, engine, on_progress)
+
+
+def publish_run(
+    consortium: Consortium,
+    out: Path,
+    inputs: Collection[Path],
+    overwrite: bool,
+    engine: str = "local",
+    on_progress: OnProgress = lambda progress: None,
+) -> Completed:
+    """The whole study, with its report and its model written to `out`."""
     run, completed = _engine(engine), list[Completed]()
-    with published(consortium, Path(out), paths, overwrite, on_progress, completed.append) as job:
+    with published(consortium, out, inputs, overwrite, on_progress, completed.append) as job:
         run(consortium, job)
     return completed[0]
 
@@ -75,12 +91,17 @@ def rehearse(
 
 
 def assemble(
-    study: AnyPath, data: Data, settings: Iterable[str] = (), device: str = "auto"
+    study: AnyPath,
+    data: Data,
+    settings: Iterable[str] = (),
+    device: str = "auto",
+    model: AnyPath | None = None,
 ) -> Consortium:
     """Reads the study and every site, and raises all that can be known before training."""
     choose_device(device)
-    read = load_study(Path(study), [settings] if isinstance(settings, str) else settings)
-    consortium = Consortium.of(read, _sites(read, data), device)
+    changes = [settings] if isinstance(settings, str) else settings
+    read, given = load_study_and_model(Path(study), changes, Path(model) if model else None)
+    consortium = Consortium.of(read, _sites(read, data), device, given)
     require_reached(read, consortium.patients.values())
     for hint in unmatched_hints(consortium.patients.values()):
         logging.getLogger(__name__).warning("Warning: %s", hint)
@@ -117,7 +138,9 @@ def _job(
     on_progress: OnProgress,
 ) -> Job:
     link = partial(SimulatedLink, consortium.patients.keys())
-    return Job(consortium.proposal, journal, on_completed, on_progress, link)
+    return Job(
+        consortium.proposal, journal, on_completed, on_progress, link, given=consortium.given
+    )
 
 
 def _engine(name: str) -> Callable[[Consortium, Job], None]:

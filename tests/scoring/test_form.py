@@ -1,6 +1,6 @@
 """The form and the page of explanations as a hepatologist uses them, in Chromium and Firefox."""
 
-import hashlib
+import json
 from datetime import date
 
 import pandas as pd
@@ -188,7 +188,7 @@ def test_the_print_is_one_page_for_the_chart_and_the_name_stays_here(browser, bl
     browser.find(".chart input").send_keys("Testname")
     ((printed, _),) = browser.printed()
     predictor_of("avb").bundle.save(tmp_path)
-    checksum = hashlib.sha256((tmp_path / "weights.safetensors").read_bytes()).hexdigest()[:16]
+    checksum = json.loads((tmp_path / "model_card.json").read_bytes())["checksum"][:16]
     risks = [f"{risk:.1%}" for risk in bleeding.risks().values()]
     expected = [
         "Testname",

@@ -23,7 +23,7 @@ class DirectLink:
             yield name, reply
 
 
-def run_study(study, patients):
+def run_study(study, patients, given=None):
     """The whole study through masks, noise and ledgers, with nothing written to disk."""
-    consortium = Consortium.of(study, patients)
-    return conduct(consortium.proposal, DirectLink(consortium), Journal(None, ""))
+    consortium = Consortium.of(study, patients, given=given)
+    return conduct(consortium.proposal, DirectLink(consortium), Journal(None, ""), given=given)

@@ -42,6 +42,12 @@ facts = {
 
 def released_consortium(root):
     """A coordinator and three sites, after one interrupted study and a finished private one."""
+    run_released(root, STUDIES, root)
+    return json.loads((root / "facts.json").read_text())
+
+
+def run_released(root, script, *arguments):
+    """Runs Python in the release's own source, which it unpacks under `root`."""
     checkout = Path(__file__).parents[2]
     archive = subprocess.run(["git", "archive", COMMIT], cwd=checkout, capture_output=True)
     if archive.returncode:
@@ -51,6 +57,5 @@ def released_consortium(root):
     path = os.pathsep.join(str(code / package) for package in PACKAGES)
     own = {"PYTHONPATH": path, "NO_PROXY": "localhost,127.0.0.1"}
     subprocess.run(
-        [sys.executable, "-c", STUDIES, root], cwd=code, env=os.environ | own, check=True
+        [sys.executable, "-c", script, *arguments], cwd=code, env=os.environ | own, check=True
     )
-    return json.loads((root / "facts.json").read_text())

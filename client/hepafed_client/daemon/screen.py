@@ -12,12 +12,15 @@ from hepafed_shared.data.parsing.declared import expected_levels
 from hepafed_shared.data.parsing.mapping import find_mapping, load_mapping
 from hepafed_shared.data.readers.problems import counted
 from hepafed_shared.errors import HepafedError
+from hepafed_shared.models.given import pinned_digests
 from hepafed_shared.privacy.accounting import epsilon
 from hepafed_shared.protocol.consortium.documents import Invitation, printable, spaced
 from hepafed_shared.protocol.patients import Patients
 from hepafed_shared.protocol.plan import Plan
 from hepafed_shared.protocol.release import Release
+from hepafed_shared.study.given import checksum_of
 from hepafed_shared.study.proposal import Proposal
+from hepafed_shared.study.schema import Study
 from hepafed_shared.study.settings import FEWEST_SITES
 
 
@@ -60,14 +63,17 @@ def _study(name: str, invitation: Invitation, proposal: Proposal) -> Iterator[st
     study, roles = proposal.study, proposal.roles
     yield f"{study.name}, for one run. {study.population or ''}"
     outcomes = ", ".join(study.label(outcome) for outcome in study.predicted)
-    if study.modelled:
+    if study.finished:
+        yield from _finished(study, outcomes)
+    elif study.modelled:
         yield f"It builds a model ({study.model.kind}) of: {outcomes}."
         role = "only validates the model" if name in roles.held_out else "helps to train the model"
         yield f"This site, {name}, {role}."
     else:
         yield "It counts and describes patients, and builds no risk model."
-    title = "Training sites" if study.modelled else "Sites"
-    yield f"{title} ({len(roles.training)}): {', '.join(roles.training)}."
+    if roles.training:
+        title = "Training sites" if study.modelled else "Sites"
+        yield f"{title} ({len(roles.training)}): {', '.join(roles.training)}."
     if roles.held_out:
         yield f"Validating sites ({len(roles.held_out)}): {', '.join(roles.held_out)}."
     yield (
@@ -75,6 +81,18 @@ def _study(name: str, invitation: Invitation, proposal: Proposal) -> Iterator[st
         f"{invitation.fingerprint}), whose lead receives "
         f"{'the model and ' * study.modelled}the report."
     )
+
+
+def _finished(study: Study, outcomes: str) -> Iterator[str]:
+    yield f"It trains nothing. It validates a finished model ({study.model.kind}) of: {outcomes}."
+    origin = f"from the study {study.given.study}" if study.given else "written in the study file"
+    yield (
+        f"The proposal pins that model, {origin}, and this site answers for no other. Its checksum "
+        f"is {checksum_of(pinned_digests(study))}."
+    )
+    if method := study.validation.recalibrate:
+        what = "intercept and slope are" if method == "slope" else "intercept is"
+        yield f"Its {what} then refitted from the same sums, which gives the lead a new model."
 
 
 def _read(settings: Settings, plan: Plan) -> Iterator[str]:

@@ -51,7 +51,12 @@ def selection(name: str, plan: Plan, patients: Patients) -> Iterator[str]:
             "A private study cannot tell how many sites have such patients, and spends its budget "
             "even if this is the only one. Ask the other stewards for their counts."
         )
-    elif study.eligibility or include:
+    elif study.finished and len(plan.roles.held_out) >= FEWEST_SITES:
+        yield (
+            "If the other sites have few such patients, a sum is close to this site's own "
+            "figures. Ask the other stewards for their counts."
+        )
+    elif not study.finished and (study.eligibility or include):
         yield (
             f"The study stops if fewer than {FEWEST_SITES} sites have a patient to train on. But "
             "if the others have few, a sum is close to this site's own figures. Ask the other "

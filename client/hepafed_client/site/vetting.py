@@ -2,16 +2,19 @@
 
 import hashlib
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 
+from pydantic import BaseModel
 from safetensors import SafetensorError
 
 from hepafed_client.site.ledger import Answer, Answered, Ledger
 from hepafed_shared.analyses.planning import plan_without
 from hepafed_shared.arrays import Floats, unpack
 from hepafed_shared.errors import HepafedError
+from hepafed_shared.models.given import pinned_digests
+from hepafed_shared.models.risk_model import RiskModel
 from hepafed_shared.protocol.plan import Plan
 from hepafed_shared.protocol.program import Ask
 from hepafed_shared.protocol.query import Query
@@ -145,4 +148,18 @@ def _planned(site: str, plan: Plan, received: Received, index: int) -> Ask:
         raise RefusalError(Code.MALFORMED, f"an unreadable {release.name!r}") from None
     if any(getattr(query, name) != value for name, value in release.fixed.items()):
         raise RefusalError(Code.NOT_PLANNED, f"{release.name!r} with other settings")
+    if plan.study.finished:
+        pinned = pinned_digests(plan.study).items()
+        if any(not model.digests.items() <= pinned for model in _models_in(query)):
+            raise RefusalError(Code.NOT_PLANNED, "another model than the one that was approved")
     return ask
+
+
+def _models_in(value: object) -> Iterator[RiskModel]:
+    if isinstance(value, RiskModel):
+        yield value
+    elif isinstance(value, BaseModel | dict):
+        yield from _models_in(tuple(dict(value).values()))
+    elif isinstance(value, tuple | list):
+        for each in value:
+            yield from _models_in(each)

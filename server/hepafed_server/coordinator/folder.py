@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 from secrets import token_hex
-from typing import Literal, Self
+from typing import TYPE_CHECKING, Literal, Self
 
 from pydantic import Field
 
@@ -23,6 +23,9 @@ from hepafed_shared.study.declarations import suggestion
 from hepafed_shared.study.file import read_toml, toml_value, validated
 from hepafed_shared.study.proposal import Proposal
 from hepafed_shared.study.schema import Study
+
+if TYPE_CHECKING:
+    from hepafed_shared.models.bundle import Bundle
 
 _SETTINGS = """\
 # Read when `hepafed coordinator start` starts.
@@ -150,10 +153,13 @@ class Coordinator:
             self._keep([site for site in self.enrolled() if site != gone])
         return gone
 
-    def propose(self, study: Study, names: Sequence[str] = ()) -> Proposal:
+    def propose(
+        self, study: Study, names: Sequence[str] = (), model: "Bundle | None" = None
+    ) -> Proposal:
         """One run of the study, among the named sites or else all that are enrolled.
 
-        It reaches each site when that next connects.
+        It reaches each site when that next connects. `model` is the one that the study pins. It is
+        kept with the run, and reaches the sites in its queries.
         """
         from hepafed_shared.analyses.planning import plan_of  # No other method needs so much.
 
@@ -162,7 +168,10 @@ class Coordinator:
             raise HepafedError("No site is enrolled. `hepafed coordinator enroll` comes first.")
         proposal = Proposal.of(study, [site.member for site in sites], run=token_hex(16))
         plan_of(proposal.study, proposal.roles).multipliers  # noqa: B018 (it raises as a site would)
-        self.run(proposal.fingerprint).offer(proposal)
+        run = self.run(proposal.fingerprint)
+        if model:
+            model.save(run.given)
+        run.offer(proposal)
         return proposal
 
     def run(self, fingerprint: str) -> Run:

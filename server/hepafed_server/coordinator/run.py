@@ -16,13 +16,14 @@ from hepafed_server.conduct import Completed
 from hepafed_server.coordinator.control import Control, connected
 from hepafed_server.coordinator.folder import Coordinator
 from hepafed_server.coordinator.grid import SuperLinkGrid
-from hepafed_server.coordinator.runs import Order
+from hepafed_server.coordinator.runs import Order, Run
 from hepafed_server.coordinator.watch import Watch
 from hepafed_server.transport.grid_link import GridLink
 from hepafed_server.transport.journal import Journal
 from hepafed_shared import files
 from hepafed_shared.errors import DiskError, HepafedError
-from hepafed_shared.models.bundle import Bundle
+from hepafed_shared.models.bundle import Bundle, load_bundle
+from hepafed_shared.models.given import finished_model
 from hepafed_shared.protocol.consortium.documents import read_proposal
 from hepafed_shared.protocol.consortium.fleet import RunState
 from hepafed_shared.protocol.flower import handover
@@ -67,6 +68,8 @@ def check(coordinator: Coordinator, proposal: Proposal, order: Order) -> dict[by
     keys = _node_keys(
         coordinator, proposal, proposal.roles.everyone if own.journal.exists() else lost
     )
+    if proposal.study.finished:
+        finished_model(proposal.study, _given(own))
     own.offer(proposal)
     if (state := own.state()) and state.state == "cancelled":
         raise HepafedError("This proposal was cancelled. Make a new one.")
@@ -106,7 +109,7 @@ def _job(
         ):
             watch.update(state="running", reason="")
             try:
-                yield Job(proposal, journal, publish, watch.progress, link, keep, lost)
+                yield Job(proposal, journal, publish, watch.progress, link, keep, lost, _given(own))
             except HepafedError as error:
                 watch.update(state="stopped", reason=str(error))
                 raise
@@ -122,6 +125,10 @@ def _needing_a_disk() -> Iterator[None]:
             "make room; `hepafed coordinator prune` deletes the journals of finished runs. Nothing "
             "is lost, and the same command goes on from here."
         ) from None
+
+
+def _given(own: Run) -> Bundle | None:
+    return load_bundle(own.given) if own.given.exists() else None
 
 
 def _lost(proposal: Proposal, order: Order) -> Sites:

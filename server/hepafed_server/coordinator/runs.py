@@ -48,6 +48,11 @@ class Run:
         return self.home / "journal.db"
 
     @property
+    def given(self) -> Path:
+        """The bundle that the proposal pins."""
+        return self.home / "given"
+
+    @property
     def order_file(self) -> Path:
         return self.home / "order.json"
 

@@ -9,9 +9,12 @@ from hepafed_shared.analyses.cohorts import cohort_sizes
 from hepafed_shared.analyses.contributors import empty_sites
 from hepafed_shared.analyses.planning import analyses_of
 from hepafed_shared.disclosure.gate import Gate
+from hepafed_shared.models.bundle import Bundle
+from hepafed_shared.models.given import finished_model, usual_risks
 from hepafed_shared.models.risk_model import RiskModel
 from hepafed_shared.protocol.plan import Plan
 from hepafed_shared.protocol.program import Program, together
+from hepafed_shared.study.given import PUBLISHED
 
 
 @dataclass(frozen=True)
@@ -24,8 +27,16 @@ class Modelled:
     """How many training sites had no patient to train on."""
 
 
-def model_program(plan: Plan, announce: Announce | None = None) -> Program[Modelled]:
+def model_program(
+    plan: Plan, announce: Announce | None = None, given: Bundle | None = None
+) -> Program[Modelled]:
+    """Fits the model, or takes the finished one. `given` is the bundle that the study pins."""
     study, roles = plan.study, plan.roles
+    if study.finished:
+        model = finished_model(study, given)
+        if announce and study.model.kind != PUBLISHED:
+            announce(model.encoding.preprocessing)
+        return Modelled(Trained(model, usual_risks(study, model), {}), {}, 0)
     empty = yield from empty_sites(plan)
     if not study.modelled:
         return Modelled(None, {}, empty)
@@ -55,8 +66,10 @@ def analysis_program(plan: Plan, trained: Trained | None) -> Program[dict[str, A
     return Gate.of(study).publish(results)
 
 
-def study_program(plan: Plan) -> Program[tuple[RiskModel | None, dict[str, Any]]]:
+def study_program(
+    plan: Plan, given: Bundle | None = None
+) -> Program[tuple[RiskModel | None, dict[str, Any]]]:
     """Both as one, where no site can be lost."""
-    modelled = yield from model_program(plan)
+    modelled = yield from model_program(plan, given=given)
     found = yield from analysis_program(plan, modelled.trained)
     return modelled.trained.model if modelled.trained else None, modelled.results | found

@@ -8,7 +8,7 @@ from hepafed_shared.models.additive import Logistic
 from hepafed_shared.models.base_rates import BaseRates, base_rates
 from hepafed_shared.models.distributions import fit_preprocessing
 from hepafed_shared.models.fitting import Fitting
-from hepafed_shared.models.kind import model_kind, risk_function
+from hepafed_shared.models.kind import model_kind, risk_function, trainer_of
 from hepafed_shared.models.labelling import fit_labellings, label_sources
 from hepafed_shared.models.risk_model import RiskModel
 from hepafed_shared.models.state import Encoding
@@ -34,7 +34,7 @@ def encode(
     plan: Plan, sites: Sites, announce: Announce | None = None
 ) -> Program[tuple[Fitting, Encoding, BaseRates]]:
     """All that is learnt before any model: the inputs' summaries, the labels and the base rates."""
-    study, kind = plan.study, model_kind(plan.study.model.kind)
+    study, kind, trainer = plan.study, model_kind(plan.study.model.kind), trainer_of(plan.study)
     (preprocessing, patients), (sources, followed) = yield from both(
         fit_preprocessing(plan, sites), both(label_sources(plan, sites), timelines(plan, sites))
     )
@@ -42,9 +42,7 @@ def encode(
         announce(preprocessing)
     fitting = Fitting(plan, sites, preprocessing, patients, followed)
     # A private study has budget for one form, and for no labels that its own kind does not use.
-    form, by_inputs = (
-        (kind.trainer.form, kind.trainer.labelled) if study.private else ("knots", True)
-    )
+    form, by_inputs = (trainer.form, trainer.labelled) if study.private else ("knots", True)
     labellings = yield from fit_labellings(fitting, sources, form, by_inputs=by_inputs)
     encoding = Encoding(preprocessing=preprocessing, labellings=labellings)
     rates, context = yield from both(
@@ -56,7 +54,7 @@ def encode(
 def fit(plan: Plan, sites: Sites, announce: Announce | None = None) -> Program[Fit]:
     study, name = plan.study, plan.study.model.kind
     fitting, encoding, rates = yield from encode(plan, sites, announce)
-    trainer, yardstick = model_kind(name).trainer, Logistic(study, encoding)
+    trainer, yardstick = trainer_of(study), Logistic(study, encoding)
     own, logistic = yield from both(
         trainer.fit(fitting, risk_function(study, encoding, name), rates),
         known(None) if study.private or name == "logistic" else yardstick.fit(fitting, rates),

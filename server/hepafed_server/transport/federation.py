@@ -125,7 +125,7 @@ class Federation:
     def _exchange(self, asks: list[Ask], pooled: Preprocessing | None = None) -> list[Sum]:
         """The sums of `asks`: from the journal where it has them, and else from the sites."""
         missing: frozenset[str] = frozenset()
-        expected = self._plan.study.training.rounds + _AROUND_TRAINING
+        expected = self._plan.study.training.rounds * self._plan.study.trains + _AROUND_TRAINING
         while True:
             number, stage = self.exchanges, asks[0].release if asks else "roll call"
             self._on_progress(Progress(stage, number, max(expected, number + 1), dict(self._last)))

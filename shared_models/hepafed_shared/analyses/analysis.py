@@ -20,11 +20,12 @@ Result = TypeVar("Result")
 
 @dataclass(frozen=True)
 class Trained:
-    """What is known once training has ended."""
+    """What is known once training has ended, or of a model that was given."""
 
     model: RiskModel
     base_rates: Mapping[str, float]
-    """Each predicted outcome's share of events in the training rows, coarsely."""
+    """Each predicted outcome's share of events in the training rows, coarsely. For a model
+    that was given, a guess at its usual risk."""
     folds: Mapping[Sites, RiskModel]
     """For the sites that each fold leaves out, the model that was fitted without them."""
 

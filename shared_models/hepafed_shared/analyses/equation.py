@@ -12,4 +12,9 @@ def run(plan: Plan, context: Context) -> Program[list[Equation]]:
     return known(risk_function(plan.study, model.encoding, kind).equations(model.fitted[kind]))
 
 
-ANALYSIS = Analysis(lambda study, roles: (), run, needs_predictions=lambda study: True)
+ANALYSIS = Analysis(
+    lambda study, roles: (),
+    run,
+    needs_predictions=lambda study: True,
+    applies=lambda study: study.trains,
+)

@@ -29,5 +29,5 @@ ANALYSIS = Analysis(
     outcome_map.releases,
     run,
     needs_predictions=lambda study: True,
-    applies=lambda study: study.model.kind == "graph",
+    applies=lambda study: study.trains and study.model.kind == "graph",
 )

@@ -15,7 +15,7 @@ from hepafed_shared.models import (
     thresholds,
     timelines,
 )
-from hepafed_shared.models.kind import model_kind
+from hepafed_shared.models.kind import model_kind, trainer_of
 from hepafed_shared.protocol.plan import Plan
 from hepafed_shared.protocol.release import Release
 from hepafed_shared.study import extensions
@@ -37,22 +37,22 @@ def plan_of(study: Study, roles: Roles) -> Plan:
     sources = [
         cohorts.releases,
         contributors.releases,
-        *(_model_releases(study) if study.modelled else ()),
+        *(_model_releases(study) if study.trains else ()),
         *(analysis.releases for analysis in analyses_of(study).values()),
     ]
     return Plan(study, roles, [release for source in sources for release in source(study, roles)])
 
 
 def _model_releases(study: Study) -> list[Callable[[Study, Roles], Iterable[Release]]]:
-    kind = model_kind(study.model.kind)
+    trainer = trainer_of(study)
     return [
         base_rates.releases,
         distributions.releases,
         timelines.releases,
         labelling.releases,
-        kind.function.releases,
-        partial(fitting.releases, share=kind.trainer.share(study)),
-        kind.trainer.releases,
+        model_kind(study.model.kind).function.releases,
+        partial(fitting.releases, share=trainer.share(study)),
+        trainer.releases,
         thresholds.releases,
     ]
 

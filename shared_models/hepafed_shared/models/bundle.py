@@ -21,23 +21,20 @@ from hepafed_shared.models.risk_model import RiskModel
 from hepafed_shared.study.proposal import VERSION
 from hepafed_shared.study.schema import Study
 
-FORMAT = 1
+FORMAT = 2
 MOST_BYTES = 10**9
 """Of each file."""
 _MODEL, _WEIGHTS, _CARD = "model.json", "weights.safetensors", "model_card.json"
 
 
 class Bundle(Frozen):
-    format: Literal[1] = 1
+    format: Literal[1, 2] = 2
     version: str = VERSION
     study: Study
+    """From format 2 on, its `given` names the bundle that this one was made from, if any."""
     model: RiskModel
     results: dict[str, Any]
     """The study's results.json."""
-
-    def weights_checksum(self) -> str:
-        """The SHA-256 of the file of weights, by which a printed risk names its model."""
-        return _checksum(safetensors.numpy.save(split(self)[1]))
 
     def save(self, folder: Path) -> None:
         text, arrays = split(self)
@@ -56,16 +53,20 @@ class Bundle(Frozen):
             (folder / name).write_text(f"{text}\n", encoding="utf-8")
 
 
-def load_bundle(path: Path) -> Bundle:
-    """Reads a bundle from its own folder, from its model.json, or from the run's output folder."""
+def bundle_folder(path: Path) -> Path:
+    """From that folder itself, from its model.json, or from the run's output folder."""
     folder = path.parent if path.name == _MODEL else path
-    folder = folder / "model" if (folder / "model").is_dir() else folder
+    return folder / "model" if (folder / "model").is_dir() else folder
+
+
+def load_bundle(path: Path) -> Bundle:
+    folder = bundle_folder(path)
     document = _read_json(folder / _MODEL)
     found = document.get("format")
     if isinstance(found, int) and found > FORMAT:
         raise HepafedError(
             f"{folder / _MODEL} has format {found}, from a newer hepafed. This one ({VERSION}) "
-            f"reads format {FORMAT}: upgrade it to open the model."
+            f"reads formats up to {FORMAT}: upgrade it to open the model."
         )
     checksums, weights = document.pop("checksums", None), _read(folder / _WEIGHTS)
     contents = {_MODEL: document, _WEIGHTS: weights, _CARD: _read_json(folder / _CARD)}

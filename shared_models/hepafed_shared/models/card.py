@@ -6,11 +6,13 @@ from typing import Any
 import numpy as np
 
 from hepafed_shared.arrays import Frozen
+from hepafed_shared.data.readers.problems import counted
 from hepafed_shared.models.kind import title_of
 from hepafed_shared.models.risk_model import RiskModel
 from hepafed_shared.protocol.preprocessing import CategorySummary, NumberSummary, from_model_scale
 from hepafed_shared.study.clinical.eligibility import in_words
 from hepafed_shared.study.columns import Number, Variable, either
+from hepafed_shared.study.given import PUBLISHED
 from hepafed_shared.study.records import RecordOutcome
 from hepafed_shared.study.schema import Study
 
@@ -64,9 +66,18 @@ class ValidationEntry(Frozen):
     """Why a figure is missing."""
 
 
+class Parent(Frozen):
+    study: str
+    checksum: str
+
+
 class ModelCard(Frozen):
     study: str
     model: str
+    checksum: str
+    parent: Parent | None
+    """The model that this one was recalibrated from."""
+    history: tuple[str, ...]
     synthetic: bool
     population: str
     cohorts: tuple[CohortEntry, ...]
@@ -82,7 +93,7 @@ class ModelCard(Frozen):
 
 def notices(study: Study) -> tuple[str, ...]:
     """What goes with every risk."""
-    return (SYNTHETIC,) * study.synthetic + (RESEARCH_ONLY, ASSOCIATIONS)
+    return (SYNTHETIC,) * study.synthetic_model + (RESEARCH_ONLY, ASSOCIATIONS)
 
 
 def allowed(variable: Variable) -> str:
@@ -114,7 +125,7 @@ def imputed_as(variable: Variable, summary: NumberSummary | CategorySummary) -> 
 
 
 def model_card(study: Study, model: RiskModel, results: Mapping[str, Any], kind: str) -> ModelCard:
-    preprocessing, spent = model.encoding.preprocessing, results.get("privacy") or {}
+    preprocessing, spent = model.encoding.preprocessing, _spent(study, results)
     validation = tuple(_validation(study, results, kind))
     usual = {
         f"{name}_dose": f"{drug.usual_dose:g} {drug.unit} if taken"
@@ -124,7 +135,10 @@ def model_card(study: Study, model: RiskModel, results: Mapping[str, Any], kind:
     return ModelCard(
         study=study.name,
         model=title_of(kind),
-        synthetic=study.synthetic,
+        checksum=model.checksum,
+        parent=results.get("recalibration", {}).get("parent"),
+        history=tuple(_history(study, results)),
+        synthetic=study.synthetic_model,
         population=" ".join(_population(study)),
         cohorts=tuple(
             CohortEntry(cohort=cohort, patients=size["patients"], sites=size["sites"])
@@ -155,11 +169,52 @@ def model_card(study: Study, model: RiskModel, results: Mapping[str, Any], kind:
         epsilon=spent.get("epsilon"),
         delta=spent.get("delta"),
         privacy=_privacy(study, results),
-        limits=tuple(_limits(study, validation)),
+        limits=tuple(_limits(study, validation, "recalibration" in results)),
     )
 
 
+def _history(study: Study, results: Mapping[str, Any]) -> Iterator[str]:
+    if study.given:
+        yield from study.given.history
+    elif study.finished:
+        source = (study.model.model_extra or {}).get("source") or "a publication"
+        yield f"Its equation is from {source.rstrip('.')}."
+    else:
+        yield f"It was trained in the study {study.name}{_among(results, 'training')}."
+    if done := results.get("recalibration"):
+        what = "intercept and slope were" if done["method"] == "slope" else "intercept was"
+        yield (
+            f"The {what} refitted in the study {study.name}{_among(results, 'external')}, "
+            f"starting from the model {done['parent']['checksum'][:16]}."
+        )
+
+
+def _among(results: Mapping[str, Any], cohort: str) -> str:
+    size = results.get("cohorts", {}).get(cohort, {})
+    patients, sites = size.get("patients"), size.get("sites")
+    return f", on {patients:,} patients at {counted(sites, 'site')}" if patients and sites else ""
+
+
+def _spent(study: Study, results: Mapping[str, Any]) -> Mapping[str, Any]:
+    """On the patients whom the model rests on. Those of each study are taken to be others."""
+    spent = [study.given.model_dump(include={"epsilon", "delta"})] if study.given else []
+    if study.trains or "recalibration" in results:
+        spent.append(results.get("privacy") or {})
+    if study.given and study.model.kind == PUBLISHED and not study.given.fitted_at:
+        del spent[0]
+    if not spent or not all(own.get("epsilon") for own in spent):
+        return {}
+    return {key: max(own[key] for own in spent) for key in ("epsilon", "delta")}
+
+
 def _privacy(study: Study, results: Mapping[str, Any]) -> str:
+    if study.finished:
+        spent = results.get("privacy")
+        how = f"at ε = {spent['epsilon']:g}" if spent else "without differential privacy"
+        how += ", with simulated noise" * bool(spent and results.get("simulated"))
+        verb = "recalibrated" if "recalibration" in results else "validated"
+        earlier = study.given.privacy if study.given else ""
+        return f"{earlier} The study {study.name} {verb} it {how}.".strip()
     if not (spent := results.get("privacy")):
         return (
             "Trained from sums over sites, without differential privacy, so no ε bounds what "
@@ -206,10 +261,18 @@ def _validation(study: Study, results: Mapping[str, Any], kind: str) -> Iterator
                 yield ValidationEntry(**known | {"cohort": cohort, "outcome": outcome})
 
 
-def _limits(study: Study, validation: tuple[ValidationEntry, ...]) -> Iterator[str]:
+def _limits(
+    study: Study, validation: tuple[ValidationEntry, ...], recalibrated: bool
+) -> Iterator[str]:
     yield from notices(study)
+    if recalibrated:
+        yield (
+            "The calibration has not been checked since it was refitted, and a risk's interval "
+            "does not show the doubt in that refit."
+        )
+    whose = "the sites of its last recalibration" if recalibrated else "the training sites"
     yield (
-        "Risks are calibrated to the training sites and their care. Check them against local "
+        f"Risks are calibrated to {whose} and their care. Check them against local "
         "outcomes before relying on them at another hospital or in other patients."
     )
     yield "A missing input is imputed, and the risk does not show the doubt that this adds."

@@ -126,12 +126,19 @@ class Trainer(Generic[Result]):
 @dataclass(frozen=True)
 class ModelKind:
     function: type[RiskFunction]
-    trainer: Trainer[Any]
+    trainer: Trainer[Any] | None
+    """None for an equation that the study file gives whole."""
 
 
 def model_kind(name: str) -> ModelKind:
     kind: ModelKind = extensions.load(extensions.MODELS, name)
     return kind
+
+
+def trainer_of(study: Study) -> Trainer[Any]:
+    if (trainer := model_kind(study.model.kind).trainer) is None:
+        raise ValueError(f"a model of the kind {study.model.kind!r} is not trained")
+    return trainer
 
 
 def title_of(kind: str) -> str:

@@ -13,6 +13,7 @@ from hepafed_shared.study.codes import Codes
 from hepafed_shared.study.columns import ColumnOutcome, Name, Variable
 from hepafed_shared.study.data import Data
 from hepafed_shared.study.description import Description
+from hepafed_shared.study.given import PUBLISHED, Given
 from hepafed_shared.study.records import RecordOutcome, Records
 from hepafed_shared.study.relations import Relation
 from hepafed_shared.study.settings import Model, Privacy, Training, Validation
@@ -73,6 +74,7 @@ class Declarations(Frozen):
     privacy: Privacy = Privacy()
     analyses: tuple[Name, ...] = Field((), exclude_if=lambda names: not names)
     """Those of other packages, to run beside our own."""
+    given: Given | None = Field(None, exclude_if=lambda given: not given)
 
     @cached_property
     def columns(self) -> dict[str, Variable]:
@@ -105,9 +107,25 @@ class Declarations(Frozen):
         return self.privacy.epsilon is not None
 
     @property
+    def finished(self) -> bool:
+        """Whether its model exists already, so that every site only validates it."""
+        return self.given is not None or self.model.kind == PUBLISHED
+
+    @property
+    def trains(self) -> bool:
+        return self.modelled and not self.finished
+
+    @property
+    def synthetic_model(self) -> bool:
+        """Whether made-up patients have shaped the model that the study ends with."""
+        shaped = self.trains or self.validation.recalibrate is not None
+        return (self.synthetic and shaped) or bool(self.given and self.given.synthetic)
+
+    @property
     def kinds(self) -> list[str]:
-        """The models that are trained: the study's own, then the logistic yardstick."""
-        return list(dict.fromkeys([self.model.kind, "logistic"])) if self.modelled else []
+        """The study's own model, then the logistic yardstick that is trained beside it."""
+        yardsticks = ["logistic"] * (self.model.kind != PUBLISHED)
+        return list(dict.fromkeys([self.model.kind, *yardsticks])) if self.modelled else []
 
     def code_lists(self) -> dict[str, Codes]:
         """Every list that dated records are matched with, by its key in the study file."""

@@ -27,6 +27,14 @@ MOST_BYTES = 10**7
 
 def load_study(path: Path, overrides: Iterable[str] = ()) -> Study:
     """Reads a study file. Each override is written `section.key=value`."""
+    study = study_from(read_study(path, overrides), f"{path}")
+    if study.given:
+        raise HepafedError(f"{path}: [given] pins a finished model. Give its folder with --model.")
+    return study
+
+
+def read_study(path: Path, overrides: Iterable[str] = ()) -> dict[str, Any]:
+    """The file's keys and values, unchecked."""
     document = read_toml(path)
     changes = list(overrides)
     asked: dict[str, Any] = {}
@@ -36,14 +44,18 @@ def load_study(path: Path, overrides: Iterable[str] = ()) -> Study:
         document.pop("model", None)  # Its other keys are the other network's.
     for override in changes:
         _override(document, override)
+    return document
+
+
+def study_from(document: dict[str, Any], source: str) -> Study:
     kind = str(_kind(document))
     if not kind.islower() and kind.lower() in extensions.installed(extensions.MODELS):
         document["model"]["kind"] = kind.lower()
-    study = validated(Study, document, f"{path}")
+    study = validated(Study, document, source)
     extensions.packages_of(study)  # It names a model kind or an analysis that is not installed.
     if study.model.model_extra:
         settings = extensions.load(extensions.MODELS, study.model.kind).function.Settings
-        validated(settings, study.model.model_extra, f"{path}, [model]")
+        validated(settings, study.model.model_extra, f"{source}, [model]")
     return study
 
 

@@ -75,11 +75,15 @@ class Roles:
         if len(by_token) < len(names):
             twice = next(name for name in names if by_token.pop(token(name), None) is None)
             raise HepafedError(f"Two sites are named {twice!r}.")
+        formerly = set(map(token, study.given.held_out if study.given else ()))
         for name in study.validation.held_out:
-            if token(name) not in by_token:
+            if token(name) not in by_token.keys() | formerly:
                 hint = suggestion(name, names)
                 raise HepafedError(f"validation.held_out: there is no site {name!r}. {hint}")
-        held_out = {by_token[token(name)] for name in study.validation.held_out}
+        named = by_token.keys() & map(token, study.validation.held_out)
+        held_out = {by_token[own] for own in named}
+        if study.finished and names:
+            return cls((), tuple(sorted(held_out or names)))
         training = tuple(sorted(set(names) - held_out))
         folds = 0 if study.private else study.validation.folds
         for needed, by in (
@@ -113,6 +117,10 @@ class Proposal(Frozen):
 
     @classmethod
     def of(cls, study: Study, roster: Sequence[Member], run: str) -> Self:
+        """A validation that names its held-out sites leaves the others off the roster."""
+        if study.finished:
+            sites = Roles.assign(study, [member.name for member in roster]).held_out
+            study, roster = _validated_at(study, sites), [m for m in roster if m.name in sites]
         fixed = resolved(study, max((member.min_cell for member in roster), default=1))
         Roles.assign(fixed, [member.name for member in roster])
         if len({member.mask_key for member in roster}) < len(roster):
@@ -155,6 +163,14 @@ class Proposal(Frozen):
                 raise HepafedError(f"The roster has no site {name!r}. {suggestion(name, members)}")
             if members[name].never_left_out and not self.study.private:
                 raise HepafedError(f"The policy of {name} forbids going on without it.")
+        if self.study.finished:
+            fewest = FEWEST_SITES if self.study.comparison else 1
+            if len(self.roles.without(lost).everyone) < fewest:
+                raise HepafedError(
+                    f"Without {', '.join(sorted(lost))}, the study would have too few sites, as "
+                    f"it needs {fewest}. It cannot be finished."
+                )
+            return
         needed = self.study.training.min_sites or 0
         left, *folds = map(len, self.roles.without(lost).training_sets)
         if left < needed or min([left, *folds]) < FEWEST_SITES:
@@ -187,8 +203,35 @@ def require_protocol(protocol: object, release: object) -> None:
         )
 
 
+def _validated_at(study: Study, sites: Sites) -> Study:
+    """The study with all of these sites held out. A treatment comparison needs sums over three
+    sites, so with fewer it is left out, and the report says so."""
+    method = study.validation.recalibrate
+    everyone = Validation(held_out=sites, internal_share=0.0, tuning_share=0.0, recalibrate=method)
+    study = study.model_copy(update={"validation": everyone})
+    return study if len(sites) >= FEWEST_SITES else without_comparison(study)
+
+
+def without_comparison(study: Study) -> Study:
+    """Its arms may be what lists the values that `training.include` leaves out."""
+    training, include = study.training, study.training.include
+    if include and study.comparison and study.comparison.treatment.column == include.column:
+        arms = study.comparison.treatment
+        levels = {token(own): own for own in (*arms.reference, *arms.treated, *include.others)}
+        others = tuple(own for key, own in levels.items() if key not in map(token, include.values))
+        training = training.model_copy(
+            update={"include": include.model_copy(update={"others": others})}
+        )
+    return study.model_copy(update={"comparison": None, "training": training})
+
+
 def resolved(study: Study, min_cell: int = 1) -> Study:
     """The study with every default written out, so that it means the same in any release."""
+    if study.validation.recalibrate and not study.finished:
+        raise HepafedError(
+            "validation.recalibrate is for a finished model. Give its folder with --model, or "
+            'write its equation under [model], with kind = "published".'
+        )
     kind = extensions.load(extensions.MODELS, study.model.kind).function
     recipe = kind.recipes.get(study.training.recipe, {})
     document = study.model_dump()

@@ -11,6 +11,8 @@ FEWEST_SITES = 3
 """A sum over fewer sites is too close to one site's own answer."""
 MOST_SITES = 1000
 
+Recalibration = Literal["intercept", "slope"]
+
 
 class Validation(Frozen):
     model_config = ConfigDict(coerce_numbers_to_str=True)
@@ -22,6 +24,8 @@ class Validation(Frozen):
     """The share of the training rows kept for early stopping, calibration and thresholds."""
     folds: StrictInt = Field(0, ge=0, le=30)
     """Leave-sites-out cross-validation over the training sites; 0 for none."""
+    recalibrate: Recalibration | None = Field(None, exclude_if=lambda what: not what)
+    """Refits a finished model's intercept, or its intercept and its slope, to these patients."""
 
 
 class Model(Frozen):

@@ -75,9 +75,9 @@ def test_a_flattered_card_is_refused(folder):
 
 
 def test_a_newer_format_is_refused_before_anything_else_is_read(folder):
-    edit(folder / "model.json", lambda document: document.update(format=2))
+    edit(folder / "model.json", lambda document: document.update(format=3))
     (folder / "weights.safetensors").unlink()
-    with pytest.raises(HepafedError, match="format 2, from a newer hepafed"):
+    with pytest.raises(HepafedError, match="format 3, from a newer hepafed"):
         load_bundle(folder)
 
 

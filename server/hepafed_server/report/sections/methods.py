@@ -21,16 +21,12 @@ def methods_finding(
     inputs = [
         [
             study.label(name),
-            _values(variable),
+            allowed_values(variable),
             _use(variable, encoding.preprocessing.variables.get(name)),
         ]
         for name, variable in study.inputs.items()
     ]
     note = "A missing value is replaced by the training rows' median or most common level."
-    outcomes = [
-        [study.label(name), _definition(study, name), _ROLES[outcome.role]]
-        for name, outcome in study.outcomes.items()
-    ]
     dropped, remarks = encoding.preprocessing.dropped, list[Part](_labels(study, encoding))
     if absences:
         rows = [[site, f"{rounds}"] for site, rounds in sorted(absences.items())]
@@ -40,7 +36,7 @@ def methods_finding(
         "The model",
         [
             _procedure(plan, empty),
-            Table("outcomes", "Outcomes", ["Outcome", "Definition", "Use"], outcomes),
+            outcomes_table(study),
             Table(
                 "predictors", "Predictors", ["Predictor", "Allowed values", "Used"], inputs, note
             ),
@@ -51,6 +47,14 @@ def methods_finding(
         {"training": {"dropped_variables": list(dropped), "rounds_missed": dict(absences)}},
         tripod=("7", "8a", "9b", "11", "12a", "12b", "12c", "12g", "22"),
     )
+
+
+def outcomes_table(study: Study) -> Table:
+    rows = [
+        [study.label(name), _definition(study, name), _ROLES[outcome.role]]
+        for name, outcome in study.outcomes.items()
+    ]
+    return Table("outcomes", "Outcomes", ["Outcome", "Definition", "Use"], rows)
 
 
 def _procedure(plan: Plan, empty: int) -> str:
@@ -125,7 +129,7 @@ def _use(variable: Variable, summary: Summary | None) -> str:
     return text
 
 
-def _values(variable: Variable) -> str:
+def allowed_values(variable: Variable) -> str:
     if isinstance(variable, Category):
         return ", ".join(map(str, variable.levels))
     low, high = variable.range

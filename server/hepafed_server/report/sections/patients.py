@@ -25,7 +25,7 @@ from hepafed_shared.study.schema import Study
 _USES = {
     "training": "Preprocessing and weights; a share is kept for stopping and calibration",
     "internal": "Evaluation only, at the training sites",
-    "external": "Evaluation only, at sites that were never trained on",
+    "external": "Evaluation, at sites that this study did not train on",
 }
 
 
@@ -37,6 +37,8 @@ def _entries(**counts: int | Absent) -> dict[str, Any]:
 def _cohorts(study: Study, roles: Roles, found: Description) -> Table:
     notes, rows = Footnotes(), []
     for cohort, patients in found.flow.cohorts.items():
+        if study.finished and cohort != "external":
+            continue
         sites = sites_with(roles, cohort)
         use = _USES[cohort] if sites else "None was held out"
         rows.append([cohort.capitalize(), notes.cell(patients), f"{sites}", use])

@@ -27,6 +27,7 @@ ITEMS = {
     "12c": Item("The model, and how it was built", "Why it was chosen"),
     "12d": Item("How differences between centres were quantified"),
     "12e": Item("The measures of performance", "Why they were chosen"),
+    "12f": Item("How the model was updated"),
     "12g": Item("How predictions were calculated"),
     "15": Item("The model's output and its threshold", "The clinical reason for the threshold"),
     "20a": Item("The flow of participants"),
@@ -36,6 +37,7 @@ ITEMS = {
     "22": Item("Where the full model is", "How others can obtain it"),
     "23a": Item("Performance, with intervals"),
     "23b": Item("Performance across centres"),
+    "24": Item("The updated model", "Its performance in other patients"),
 }
 """The items that a report can bear on."""
 _RESULTS = ("12d", "20a", "20b", "20c", "21", "23a", "23b")

@@ -10,7 +10,7 @@ from hepafed_shared.analyses.patients.lines import Lines
 from hepafed_shared.analyses.patients.private import NOISY
 from hepafed_shared.analyses.patients.sizes import COHORTS
 from hepafed_shared.arrays import Floats
-from hepafed_shared.disclosure.gate import Count
+from hepafed_shared.disclosure.gate import Count, Gate
 from hepafed_shared.protocol.plan import Plan
 from hepafed_shared.protocol.program import Program
 from hepafed_shared.protocol.query import Statistic, Sum
@@ -36,6 +36,10 @@ class LeftOut(Statistic):
         size = self.size(rows.study)
         failed = first_failed(rows.study, rows.screened.values)[~rows.mask("modelled")]
         return np.bincount(np.minimum(failed + 1, size - 1), minlength=size).astype(float)
+
+    def alone(self, rows: Rows) -> Floats | None:
+        counts = self.tally(rows)
+        return None if Gate.of(rows.study).small(*counts) else counts
 
 
 @dataclass(frozen=True)
@@ -71,7 +75,8 @@ def trace(plan: Plan, sizes: CohortSizes) -> Program[Flow]:
     def shown(count: float, possible: object) -> Count | Absent:
         if not possible:
             return 0
-        return withheld if gate.small(round(count)) or count < 2 * total.noise else round(count)
+        hidden = total.withheld or gate.small(round(count)) or count < 2 * total.noise
+        return withheld if hidden else round(count)
 
     def added(*parts: Count | Absent) -> Count | Absent:
         known = [part for part in parts if isinstance(part, int)]

@@ -31,6 +31,8 @@ class Calibration:
     slope: Estimate | Absent
     intercept: Estimate | Absent
     brier: Estimate | Absent
+    line_intercept: Estimate | Absent = UNFIT
+    """The one that goes with `slope`. `intercept` is fitted with the slope held at 1."""
 
     @classmethod
     def absent(cls, why: Absent) -> Self:
@@ -134,8 +136,8 @@ def shown(auc: Auc | Absent) -> Estimate | Absent:
     return auc.estimate if isinstance(auc, Auc) else auc
 
 
-def coefficient(fit: Fit) -> Estimate | Absent:
-    """The last one of a calibration regression: its slope, or its lone intercept."""
+def coefficient(fit: Fit, which: int = -1) -> Estimate | Absent:
+    """Of a calibration regression. The last is its slope, or its lone intercept."""
     if fit.faults:
         return UNFIT
-    return Estimate.normal(float(fit.coefficients[-1]), float(fit.covariance[-1, -1]))
+    return Estimate.normal(float(fit.coefficients[which]), float(fit.covariance[which, which]))

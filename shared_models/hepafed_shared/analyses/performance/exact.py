@@ -51,7 +51,14 @@ def calibration_of(measured: Measured, view: View) -> Calibration:
         measured.fits[view, shape].for_weights(weighted) for shape in ("line", "intercept")
     )
     slope, intercept = coefficient(line), coefficient(level)
-    return Calibration(measured.observed(view), totals.expected, slope, intercept, totals.brier)
+    return Calibration(
+        measured.observed(view),
+        totals.expected,
+        slope,
+        intercept,
+        totals.brier,
+        coefficient(line, 0),
+    )
 
 
 class _Publisher:

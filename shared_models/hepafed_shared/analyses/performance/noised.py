@@ -210,7 +210,8 @@ def _calibration(
         return noised_bins.logistic(design, offset * scores, *data, penalty)
 
     line = curves.spline(scores, curves.STRAIGHT)
-    slope, intercept = coefficient(fitted(line)), coefficient(fitted(line[:, :1], offset=1))
+    straight = fitted(line)
+    slope, intercept = coefficient(straight), coefficient(fitted(line[:, :1], offset=1))
     # The scores' spread is known as well as it would be from this many patients without noise.
     effective, predicted = patients**2 / variances.sum(), expit(scores)
     mean = np.add.reduceat(shares * predicted, table.starts) / np.add.reduceat(shares, table.starts)
@@ -230,7 +231,7 @@ def _calibration(
     if isinstance(observed, Estimate):
         brier = map(float, risks.levelled(observed.value).mean((1 - predicted) ** 2, predicted**2))
         found = replace(found, brier=Estimate.normal(next(brier), next(brier), (0, 1)))
-    return replace(found, slope=slope), risks
+    return replace(found, slope=slope, line_intercept=coefficient(straight, 0)), risks
 
 
 def _against(own: Auc | Absent, other: Auc | Absent) -> Against:

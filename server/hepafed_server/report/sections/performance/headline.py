@@ -24,6 +24,8 @@ def headline(study: Study, found: Sequence[Assessment]) -> str:
         paragraphs.append(
             f"{lacking}, so this study does not show how the model does at a new hospital."
         )
+    if not judged and study.finished:
+        return _accuracy(study, external)
     if not judged:
         return f"{paragraphs[0]} No patient was kept for internal validation either."
     paragraphs.insert(0, _accuracy(study, judged))
@@ -56,6 +58,8 @@ def _accuracy(study: Study, judged: list[Assessment]) -> str:
     if judged[0].cohort == "external":
         several = len(study.validation.held_out) > 1
         where = f"At {'hospitals' if several else 'a hospital'} that took no part in training"
+        if study.finished:
+            where = f"At the study's {'hospitals' if several else 'hospital'}"
     figures, remarks = [], []
     for each in judged:
         if isinstance(auc := each.own.discrimination.auc, Absent):
