@@ -7,13 +7,14 @@ from hepafed_server.programs.training import Announce, fit
 from hepafed_shared.analyses.analysis import Context, Trained
 from hepafed_shared.analyses.cohorts import cohort_sizes
 from hepafed_shared.analyses.contributors import empty_sites
+from hepafed_shared.analyses.folds import chosen_folds
 from hepafed_shared.analyses.planning import analyses_of
 from hepafed_shared.disclosure.gate import Gate
 from hepafed_shared.models.bundle import Bundle
 from hepafed_shared.models.given import finished_model, usual_risks
 from hepafed_shared.models.risk_model import RiskModel
 from hepafed_shared.protocol.plan import Plan
-from hepafed_shared.protocol.program import Program, together
+from hepafed_shared.protocol.program import Program, both, together
 from hepafed_shared.study.given import PUBLISHED
 
 
@@ -31,13 +32,14 @@ def model_program(
     plan: Plan, announce: Announce | None = None, given: Bundle | None = None
 ) -> Program[Modelled]:
     """Fits the model, or takes the finished one. `given` is the bundle that the study pins."""
-    study, roles = plan.study, plan.roles
+    study = plan.study
     if study.finished:
         model = finished_model(study, given)
         if announce and study.model.kind != PUBLISHED:
             announce(model.encoding.preprocessing)
         return Modelled(Trained(model, usual_risks(study, model), {}), {}, 0)
-    empty = yield from empty_sites(plan)
+    empty, folds = yield from both(empty_sites(plan), chosen_folds(plan))
+    roles = replace(plan.roles, folds=folds)
     if not study.modelled:
         return Modelled(None, {}, empty)
     fits = yield from together({sites: fit(plan, sites, announce) for sites in roles.training_sets})

@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import lru_cache, partial
 from typing import Any
 
-from hepafed_shared.analyses import cohorts, contributors
+from hepafed_shared.analyses import cohorts, contributors, folds
 from hepafed_shared.analyses.analysis import Analysis
 from hepafed_shared.models import (
     base_rates,
@@ -40,13 +40,15 @@ def plan_of(study: Study, roles: Roles) -> Plan:
         *(_model_releases(study) if study.trains else ()),
         *(analysis.releases for analysis in analyses_of(study).values()),
     ]
-    return Plan(study, roles, [release for source in sources for release in source(study, roles)])
+    releases = [release for source in sources for release in source(study, roles)]
+    return Plan(study, roles, [folds.without_folds(study, roles, release) for release in releases])
 
 
 def _model_releases(study: Study) -> list[Callable[[Study, Roles], Iterable[Release]]]:
     trainer = trainer_of(study)
     return [
         base_rates.releases,
+        folds.releases,
         distributions.releases,
         timelines.releases,
         labelling.releases,

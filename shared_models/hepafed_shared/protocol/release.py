@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from hepafed_shared.protocol.query import Query
 from hepafed_shared.study.proposal import Sites
+from hepafed_shared.study.settings import FEWEST_SITES
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,8 @@ class Release:
     """Its weight in the privacy budget, over all of its `times`. Training has 100."""
     fewest: int | None = None
     """Where set, any part of a group with this many sites may answer without the others."""
+    any_part: bool = False
+    """Any three sites or more of a group may be asked, for folds that follow from the data."""
     pooled: bool = False
     """Under differential privacy, pooled releases have one budget between them, and each query
     says which share of it it spends. So what a small cohort cannot use is not lost."""
@@ -33,9 +36,10 @@ class Release:
     def allows(self, sites: Sites) -> bool:
         if sites in self.groups:
             return True
+        fewest = FEWEST_SITES if self.any_part else self.fewest
         return (
-            self.fewest is not None
-            and len(sites) >= self.fewest
+            fewest is not None
+            and len(sites) >= fewest
             and sites == tuple(sorted(set(sites)))
             and any(set(sites) <= set(group) for group in self.groups)
         )

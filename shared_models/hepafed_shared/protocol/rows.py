@@ -58,7 +58,7 @@ class Rows:
         """For what several queries work out from the rows, such as features and predictions."""
         value: T = self._cache.pop(key) if key in self._cache else compute()
         self._cache[key] = value
-        if len(self._cache) > _KEPT * (1 + self.study.validation.folds):
+        if len(self._cache) > _KEPT * (1 + self.study.validation.most_folds):
             del self._cache[next(iter(self._cache))]
         return value
 

@@ -11,7 +11,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy.ndimage import gaussian_filter1d
 from scipy.optimize import brentq
-from scipy.special import expit, logit
+from scipy.special import expit, logit, ndtr, ndtri
 
 from hepafed_shared.arrays import Floats
 from hepafed_shared.stats.estimate import Z95
@@ -55,9 +55,10 @@ def spline(scores: Floats, knots: Floats) -> Floats:
     return np.column_stack(columns)
 
 
-def spline_penalty(knots: Floats) -> Floats:
-    """Too weak to move a curve that the patients determine, it keeps the others finite."""
-    return np.diag([0, 0.01, *[0.1] * len(knots[:-2])])
+def spline_penalty(scores: Floats, counts: Floats, knots: Floats) -> Floats:
+    """On the variance of the fitted log odds. Too weak to move a curve that the patients
+    determine, it keeps the others finite."""
+    return np.asarray(0.02 * np.cov(spline(scores, knots).T, aweights=counts, ddof=0))
 
 
 def smoothed(counts: Floats) -> Floats:
@@ -128,8 +129,8 @@ class RiskCurve:
     def roc(self, auc: Auc) -> Line | None:
         """Tilted, by the little that smoothing costs, until its area is the AUC.
 
-        The band is Hsieh and Turnbull's (1996), widened as weights or noise widen the AUC's
-        interval. None where no smooth curve has that area.
+        The band is that of two normal distributions' quantiles, widened as weights or noise widen
+        the AUC's interval. None where no smooth curve has that area.
         """
         log_odds, rank = self.log_odds.clip(-30, 30), below(self.shares)
         rank -= rank @ (weight := self.shares * expit(log_odds) * expit(-log_odds)) / weight.sum()
@@ -149,14 +150,9 @@ class RiskCurve:
         if abs(gap(tilt)) > 0.005:
             return None
         rates, counts = drawn(tilt), self.patients * classes(tilt)
-        events, others = counts.sum(1)
-        variance = rates * (1 - rates) / events
-        variance += np.gradient(rates, _RATES) ** 2 * _RATES * (1 - _RATES) / others
-        variance *= max(auc.variance / delong(counts).variance, 1)
-        # Wilson's interval, of as many patients as would give a proportion this variance.
-        pull = Z95**2 * variance / np.maximum(rates * (1 - rates), 1e-9)
-        centre = (rates + pull / 2) / (1 + pull)
-        margin = np.sqrt(pull * rates * (1 - rates) + pull**2 / 4) / (1 + pull)
-        return Line(
-            _RATES, rates, (centre - margin).clip(0, rates), (centre + margin).clip(rates, 1)
-        )
+        deviates = ndtri(np.clip([rates, _RATES], 1e-6, 1 - 1e-6))
+        variance = 1 / counts.sum(1) @ (np.pi / 2 + deviates**2 / 2)
+        margin = Z95 * np.sqrt(variance * max(auc.variance / delong(counts).variance, 1))
+        low, high = (np.r_[0, ndtr(deviates[0] + side * margin)[1:-1], 1] for side in (-1, 1))
+        low, high = np.maximum.accumulate(low), np.minimum.accumulate(high[::-1])[::-1]
+        return Line(_RATES, rates, np.minimum(low, rates), np.maximum(high, rates))

@@ -60,6 +60,8 @@ class Scores(Frozen):
     encephalopathy: Graded | None = None
     active_bleeding: Sign | None = None
     dialysis: Sign | None = None
+    sodium: Name | None = Field(None, exclude_if=lambda name: name is None)
+    female: Sign | None = Field(None, exclude_if=lambda sign: sign is None)
 
 
 class Comparator(Frozen):

@@ -15,7 +15,7 @@ from hepafed_shared.study import extensions
 from hepafed_shared.study.columns import Name, token
 from hepafed_shared.study.declarations import suggestion
 from hepafed_shared.study.schema import Study
-from hepafed_shared.study.settings import FEWEST_SITES, MOST_SITES, Validation
+from hepafed_shared.study.settings import FEWEST_SITES, MOST_SITES, MOST_SITES_LEFT_OUT, Validation
 
 VERSION = version("hepafed")
 PROTOCOL = 2
@@ -46,7 +46,8 @@ class Roles:
     training: Sites
     held_out: Sites
     folds: tuple[Sites, ...] = ()
-    """The training sites that each fold of the cross-validation leaves out."""
+    """The training sites that each fold of the cross-validation leaves out. Where each site is
+    its own fold, those that prove too small are pooled once the study has begun."""
     empty: int = 0
     """How many of the training sites are known to have no patient to train on."""
 
@@ -85,11 +86,18 @@ class Roles:
         if study.finished and names:
             return cls((), tuple(sorted(held_out or names)))
         training = tuple(sorted(set(names) - held_out))
-        folds = 0 if study.private else study.validation.folds
+        asked = 0 if study.private else study.validation.folds
+        folds = len(training) if asked == "sites" else asked
+        for_folds = (
+            FEWEST_SITES * folds,
+            f'for {folds} folds of {FEWEST_SITES} (or set folds = "sites")',
+        )
+        if asked == "sites":
+            for_folds = FEWEST_SITES + 1, "to leave one out at a time"
         for needed, by in (
             (FEWEST_SITES, "so that the sum hides each site's answer"),
             (study.training.min_sites or 0, "as training.min_sites says"),
-            (FEWEST_SITES * folds, f"for {folds} folds of {FEWEST_SITES} sites"),
+            for_folds,
         ):
             if len(training) < needed:
                 raise HepafedError(
@@ -97,6 +105,11 @@ class Roles:
                     f"{by}, and this study has "
                     f"{len(training)} that are not held out."
                 )
+        if folds > MOST_SITES_LEFT_OUT:
+            raise HepafedError(
+                f'validation.folds: "sites" takes up to {MOST_SITES_LEFT_OUT} training sites, and '
+                f"this study has {folds}. Give a number of folds."
+            )
         if folds == 1:
             raise HepafedError("validation.folds: cross-validation needs at least 2 folds.")
         return cls(

@@ -2,7 +2,7 @@
 
 from typing import Literal, Self
 
-from pydantic import ConfigDict, Field, StrictFloat, StrictInt, model_validator
+from pydantic import ConfigDict, Field, StrictFloat, StrictInt, field_validator, model_validator
 
 from hepafed_shared.arrays import Frozen
 from hepafed_shared.study.columns import Name, Selection
@@ -10,6 +10,8 @@ from hepafed_shared.study.columns import Name, Selection
 FEWEST_SITES = 3
 """A sum over fewer sites is too close to one site's own answer."""
 MOST_SITES = 1000
+MOST_SITES_LEFT_OUT = 100
+"""One at a time, each with a model of its own."""
 
 Recalibration = Literal["intercept", "slope"]
 
@@ -22,10 +24,22 @@ class Validation(Frozen):
     internal_share: StrictFloat = Field(0.2, ge=0, lt=1)
     tuning_share: StrictFloat = Field(0.1, ge=0, lt=1)
     """The share of the training rows kept for early stopping, calibration and thresholds."""
-    folds: StrictInt = Field(0, ge=0, le=30)
-    """Leave-sites-out cross-validation over the training sites; 0 for none."""
+    folds: int | Literal["sites"] = 0
+    """Cross-validation over the training sites: so many folds, one for each site, or 0 for none."""
     recalibrate: Recalibration | None = Field(None, exclude_if=lambda what: not what)
     """Refits a finished model's intercept, or its intercept and its slope, to these patients."""
+
+    @field_validator("folds", mode="plain")
+    @classmethod
+    def _a_number_or_sites(cls, folds: object) -> object:
+        text = f"{folds}".strip().lower()
+        if text != "sites" and not (text.isdecimal() and int(text) <= 30):
+            raise ValueError('give a whole number up to 30, or "sites" to leave out one at a time')
+        return text if text == "sites" else int(text)
+
+    @property
+    def most_folds(self) -> int:
+        return MOST_SITES_LEFT_OUT if self.folds == "sites" else self.folds
 
 
 class Model(Frozen):

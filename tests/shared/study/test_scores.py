@@ -48,6 +48,46 @@ def test_meld_of_worked_examples():
     assert scores(creat=1.5, bili=3.0, inr=1.6).meld == 20
 
 
+def with_sodium(unit="mEq/L", **values):
+    base = study().model_dump(exclude_unset=True)
+    base["variables"] |= {
+        "na": {"type": "number", "range": [100, 180], "unit": unit},
+        "sex": {"type": "category", "levels": ["M", "F"]},
+    }
+    base["scores"] |= {
+        "sodium": "na",
+        "female": {"variable": "sex", "absent": ["M"], "present": ["F"]},
+    }
+    row = pd.DataFrame([WELL | {"na": 140, "sex": 0} | values], dtype=float)
+    return clinical_scores(Study.model_validate(base), row).iloc[0]
+
+
+def test_meld_na_and_meld_3_of_a_worked_example():
+    # A calculator's step-by-step example of MELD 3.0, which arrives at 21.38.
+    patient = {"bili": 3, "inr": 1.5, "creat": 1.2, "na": 130, "alb": 3}
+    found = with_sodium(**patient)
+    assert (found.meld_3, with_sodium("mmol/L", **patient, sex=1).meld_3) == (21, 23)
+    assert (found.meld, found.meld_na) == (17, 22)  # 17 + 1.32 × 7 − 0.033 × 17 × 7 is 22.3.
+
+
+@pytest.mark.parametrize(
+    ("beyond", "at"),
+    [({"na": 110}, {"na": 125}), ({"na": 150}, {"na": 137}), ({"alb": 1}, {"alb": 1.5}),
+     ({"alb": 5}, {"alb": 3.5}), ({"creat": 6}, {"creat": 3}), ({"dialysis": 1}, {"creat": 3})],
+)  # fmt: skip
+def test_meld_3_follows_the_published_limits(beyond, at):
+    ill = {"bili": 2, "inr": 1.3, "creat": 1.1, "na": 133, "alb": 2.9}
+    assert with_sodium(**ill | beyond).meld_3 == with_sodium(**ill | at).meld_3
+    assert with_sodium(**ill | at).meld_3 != with_sodium(**ill).meld_3
+
+
+def test_sodium_counts_only_above_11_points():
+    assert with_sodium(inr=1.5, na=125)[["meld", "meld_na"]].tolist() == [11, 11]
+    assert with_sodium(inr=1.6, na=110)[["meld", "meld_na"]].tolist() == [12, 23]
+    assert with_sodium(inr=1.6, na=np.nan)[["meld_na", "meld_3"]].isna().all()
+    assert with_sodium(bili=40, creat=4, inr=6, na=120)[["meld_na", "meld_3"]].tolist() == [40, 40]
+
+
 def test_meld_follows_the_unos_limits():
     assert scores(bili=0.3, creat=0.4, inr=0.9).meld == 6
     assert scores(creat=9).meld == scores(creat=4).meld == scores(dialysis=1).meld == 20

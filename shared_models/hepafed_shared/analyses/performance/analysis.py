@@ -8,6 +8,7 @@ from hepafed_shared.analyses.performance import exact, measuring, noised, sites
 from hepafed_shared.analyses.performance.assessment import Assessment
 from hepafed_shared.analyses.performance.sites import Folds, Spread
 from hepafed_shared.analyses.performance.views import View
+from hepafed_shared.disclosure.gate import Label
 from hepafed_shared.protocol.plan import Plan
 from hepafed_shared.protocol.program import Program, both, together
 from hepafed_shared.protocol.release import Release
@@ -20,6 +21,8 @@ from hepafed_shared.study.schema import Study
 class Validation:
     assessments: list[Assessment]
     by_site: dict[View, Spread]
+    folds: list[tuple[Label, ...]]
+    """The sites that each fold left out."""
     by_fold: dict[View, Folds]
 
 
@@ -51,7 +54,8 @@ def run(plan: Plan, context: Context) -> Program[Validation]:
             sites.cross_validate(plan, context),
         ),
     )
-    return Validation([each for own in by_cohort.values() for each in own], by_site, by_fold)
+    assessments = [each for own in by_cohort.values() for each in own]
+    return Validation(assessments, by_site, list(context.trained.folds), by_fold)
 
 
 ANALYSIS = Analysis(releases, run, needs_predictions=lambda study: True)

@@ -194,7 +194,7 @@ def _started(
     knots, penalty, tolerance = curves.STRAIGHT, None, 1e-3
     if shape == "spline":
         knots = curves.spline_knots(scores, own.fine, classes.sum(1).min())
-        penalty, tolerance = curves.spline_penalty(knots), 0.05
+        penalty, tolerance = curves.spline_penalty(scores, own.fine, knots), 0.05
     start = np.zeros(1 if shape == "intercept" else max(len(knots), 2))
     regression = Regression(view=asking.numbers[view], knots=knots, coefficients=start)
     held = classes.sum(0) > 1e-6

@@ -132,9 +132,15 @@ def stratified(asking: Asking, found: dict[str, Censoring]) -> Program[dict[str,
 def _factors(asking: Asking) -> dict[str, Factor]:
     """A number is cut into about fifths of the training rows."""
     cuts = {
-        name: from_model_scale(variable, summary.median + summary.sd * _FIFTHS)
+        name: from_model_scale(variable, _fifths(summary))
         for name, summary in asking.model.encoding.preprocessing.variables.items()
         if isinstance(summary, NumberSummary)
         and isinstance(variable := asking.study.inputs[name], Number)
     }
     return factors_of(asking.study, cuts)
+
+
+def _fifths(summary: NumberSummary) -> Floats:
+    if len(summary.knots) > 2:
+        return np.asarray(np.interp(_FIFTHS, summary.scores, summary.knots))
+    return summary.mean + summary.sd * _FIFTHS

@@ -189,7 +189,7 @@ class _Publisher:
         found, cut = {}, age_cut(self.study, self.asking.model.encoding.preprocessing)
         for group in subgroups(self.study):
             auc = self.measured.aucs.get(own := replace(view, among=group))
-            if auc is None and self.sized.same(group):
+            if auc is None and group not in self.sized.inexact:
                 auc = self.measured.aucs[self.sized.stand_in(own)]
             found[group.in_words(self.study, cut)] = shown(auc or self.gate.withheld)
         return found
@@ -214,6 +214,6 @@ class _Publisher:
                     found[name],
                     roc=roc if isinstance(roc, Curve) else None,
                     coverage=round(1 - self.gate.coarse_share(lacking, self.patients), 2),
-                    same_patients=self.sized.same(name),
+                    same_patients=name not in self.sized.inexact,
                 )
         return found

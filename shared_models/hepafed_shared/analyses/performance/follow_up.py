@@ -111,8 +111,9 @@ class Outcome:
     alone: bool
 
     def few(self, members: Bools | bool = True) -> bool:
-        """Whether these patients hold a small count of those with or without the outcome."""
-        return self.gate.small(*(((self.exits.labels == y) & members).sum() for y in (0, 1)))
+        """Whether these patients are a small count, or those with or without the outcome are."""
+        groups = self.exits.known, self.exits.labels == 1, self.exits.labels == 0
+        return self.gate.small(*((own & members).sum() for own in groups))
 
     def life_table(self) -> Floats:
         """Alone, a site moves each run of `min_cell` patients to the run's mean interval."""

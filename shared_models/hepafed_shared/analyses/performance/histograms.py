@@ -7,7 +7,7 @@ a draft of each view's patients, which later totals correct.
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.ndimage import gaussian_filter
@@ -27,9 +27,11 @@ from hepafed_shared.disclosure.gate import Gate
 from hepafed_shared.protocol.program import Program
 from hepafed_shared.stats.roc import binned, tabulated
 from hepafed_shared.study.schema import Study
+from hepafed_shared.study.settings import FEWEST_SITES
 
-_MOST_BINS = {False: 100, True: 48}
-"""At the horizon, and on each axis of a view over time."""
+_MOST_BINS = 100
+_MOST_BINS_OVER_TIME, _MOST_PLACES_OVER_TIME = 48, 80
+"""On each axis: of the table that is asked for, and of the draft."""
 _EVERY_PLACE, _NO_CUTS = np.arange(1, GRID, dtype=np.float32), np.zeros(0, np.float32)
 
 
@@ -151,58 +153,87 @@ def by_outcome(asking: Asking, fine: Mapping[View, Floats]) -> Program[dict[View
     asked = {view: _bins(asking, view, fine) for view in fine}
     total = yield from asking.ask("ROC", OutcomeHistograms, bins=tuple(asked.values()))
     tables = np.split(total, np.cumsum([math.prod(own.shape) for own in asked.values()])[:-1])
+    drafted = _from_clusters if asking.alone else _from_bins
     return {
         view: Histograms(
-            fine[view], _draft(asking, view, bins, table.reshape(bins.shape), fine[view])
+            fine[view], drafted(asking.gate, bins, table.reshape(bins.shape), *_margins(view, fine))
         )
         for (view, bins), table in zip(asked.items(), tables, strict=True)
     }
 
 
+def _margins(view: View, fine: Mapping[View, Floats]) -> tuple[Floats | None, Floats]:
+    """The blind histograms of its times, if it has any, and of its scores."""
+    return fine[view] if view.over_time else None, fine[replace(view, over_time=False)]
+
+
+def _cuts(counts: Floats, least: int, most: int) -> Floats:
+    held = np.flatnonzero(counts)
+    starts = Gate(max(least, math.ceil(counts.sum() / most))).merge(counts)[1:]
+    # Midway between two patients, since a cut just above one would be that patient's score.
+    return np.asarray((starts + held[np.searchsorted(held, starts)]) // 2, np.float32)
+
+
 def _bins(asking: Asking, view: View, fine: Mapping[View, Floats]) -> Bins:
-    def cuts(counts: Floats) -> Floats:
-        least = max(asking.gate.min_cell, math.ceil(counts.sum() / _MOST_BINS[view.over_time]))
-        held, starts = np.flatnonzero(counts), Gate(least).merge(counts)[1:]
-        # Midway between two patients, since a cut just above one would be that patient's score.
-        return np.asarray((starts + held[np.searchsorted(held, starts)]) // 2, np.float32)
-
-    number = asking.numbers[view]
-    if view.over_time:
-        scores = fine[View(view.scorer, view.outcome)]
-        return Bins(view=number, times=cuts(fine[view]), scores=cuts(scores))
-    return Bins(
-        view=number, times=_NO_CUTS, scores=_EVERY_PLACE if asking.alone else cuts(fine[view])
+    number, (times, scores), least = (
+        asking.numbers[view],
+        _margins(view, fine),
+        asking.gate.min_cell,
     )
+    if times is not None:
+        cuts = [_cuts(counts, least, _MOST_BINS_OVER_TIME) for counts in (times, scores)]
+        return Bins(view=number, times=cuts[0], scores=cuts[1])
+    cut = _EVERY_PLACE if asking.alone else _cuts(scores, least, _MOST_BINS)
+    return Bins(view=number, times=_NO_CUTS, scores=cut)
 
 
-def _draft(asking: Asking, view: View, bins: Bins, table: Floats, fine: Floats) -> Draft:
-    untied: Floats = np.zeros(1)
-    widths = np.zeros((2, 2))
-    if view.over_time:
-        starts = np.r_[0, bins.times].astype(int)
-        commonest = np.maximum.reduceat(fine, starts)
-        untied = 1.0 * (
-            commonest < np.maximum(2 * asking.gate.min_cell, np.add.reduceat(fine, starts) / 2)
-        )
-    if asking.alone:
-        clusters = np.maximum(table.sum((1, 2)) / asking.gate.min_cell / len(asking.sites), 1)
-        spreads = [
-            _deviation(table.sum((0, 2))),
-            _deviation(table.sum((0, 1)) if view.over_time else fine),
+def _from_bins(_: Gate, bins: Bins, table: Floats, times: Floats | None, scores: Floats) -> Draft:
+    """Each bin's patients are spread over its places as the blind histograms have them."""
+    finer, untied = Bins(view=bins.view, times=_NO_CUTS, scores=_EVERY_PLACE), np.zeros(1)
+    if times is not None:
+        cuts = [
+            np.union1d(own, _cuts(counts, 1, _MOST_PLACES_OVER_TIME))
+            for own, counts in ((bins.times, times), (bins.scores, scores))
         ]
-        widths = 0.9 * np.outer(clusters ** (-0.4 if view.over_time else -0.8), spreads)
+        finer = Bins(view=bins.view, times=cuts[0], scores=cuts[1])
+        table = _shares(times, bins.times, finer.times).T @ table
+        untied = _untied(times, finer.times, 1)
+    table = table @ _shares(scores, bins.scores, finer.scores)
+    return Draft(bins=finer, table=table.astype(np.float32), untied=untied, widths=np.zeros((2, 2)))
+
+
+def _shares(counts: Floats, cuts: Floats, finer: Floats) -> Floats:
+    """For each bin, the share of its patients in each of the finer bins."""
+    starts = np.r_[0, finer].astype(int)
+    inside = binned(starts, cuts) == np.arange(len(cuts) + 1)[:, None]
+    shares = inside * (np.add.reduceat(counts, starts) + 1e-12)
+    return np.asarray(shares / shares.sum(1, keepdims=True))
+
+
+def _from_clusters(
+    gate: Gate, bins: Bins, table: Floats, times: Floats | None, scores: Floats
+) -> Draft:
+    """Each cluster is spread by a kernel, which narrows as the clusters grow many."""
+    clusters = np.maximum(table.sum((1, 2)) / gate.min_cell / (FEWEST_SITES - 1), 1)
+    if times is None:
         # Where many patients tie, their clusters are already in the right places.
-        widths[:, 1] *= (
-            view.over_time or fine[fine >= 3 * asking.gate.min_cell].sum() < fine.sum() / 3
+        tied = scores[scores >= 3 * gate.min_cell].sum() >= scores.sum() / 3
+        widths, untied = (
+            np.outer(clusters**-0.8, [0, 0 if tied else _deviation(scores)]),
+            np.zeros(1),
         )
-    elif not view.over_time:
-        # The two classes are taken to be mixed within a bin.
-        starts = np.r_[0, bins.scores].astype(int)
-        sizes, within = np.diff([*starts, GRID]), fine + 1e-12
-        table = np.repeat(table / np.add.reduceat(within, starts), sizes, axis=2) * within
-        bins = Bins(view=bins.view, times=_NO_CUTS, scores=_EVERY_PLACE)
-    draft = Draft(bins=bins, table=table, untied=untied, widths=widths)
+    else:
+        widths = np.outer(clusters**-0.4, [_deviation(table.sum((0, axis))) for axis in (2, 1)])
+        untied = _untied(times, bins.times, 2 * gate.min_cell)
+    draft = Draft(bins=bins, table=table, untied=untied, widths=0.9 * widths)
     return draft.model_copy(update={"table": draft.spread(table).astype(np.float32)})
+
+
+def _untied(times: Floats, cuts: Floats, least: int) -> Floats:
+    """1 for each bin but those in which most patients, and at least `least`, have one time."""
+    starts = np.r_[0, cuts].astype(int)
+    commonest = np.maximum.reduceat(times, starts)
+    return 1.0 * ((commonest < least) | (2 * commonest <= np.add.reduceat(times, starts)))
 
 
 def _deviation(counts: Floats) -> float:

@@ -38,6 +38,7 @@ FEWEST_FOR_A_CURVE = 10
 def releases(
     study: Study, name: str, whom: str, groups: tuple[Sites, ...], cohort: Cohort
 ) -> Iterator[Release]:
+    pools = cohort == "modelled" or any(len(sites) >= FEWEST_SITES for sites in groups)
     steps: dict[str, tuple[type[Evaluation], str]] = {
         "group sizes": (GroupSizes, f"the numbers of {whom} by outcome, risk group and subgroup"),
         "scores": (histograms.ScoreHistograms, f"histograms of the scores and times of {whom}"),
@@ -51,7 +52,7 @@ def releases(
     }
     if censoring.censorable(study):
         steps["exits"] = censoring.ExitCounts, f"{whom} by when and why follow-up ended"
-    if censoring.censorable(study) and any(len(sites) >= FEWEST_SITES for sites in groups):
+    if censoring.censorable(study) and pools:
         steps["censoring"] = (
             censoring.CensoringByFactor,
             f"how many of {whom} were censored, by input",

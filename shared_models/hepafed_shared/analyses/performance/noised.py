@@ -158,7 +158,8 @@ def _assess(asking: Asking, context: Context, outcome: str) -> Program[Assessmen
     )
     aucs = {kind: table.auc(size, asking.gate) for kind, table in tables.items()}
     usable = [table for kind, table in tables.items() if isinstance(aucs[kind], Auc)]
-    totals, models = Totals.of(usable, size) if usable else None, {}
+    totals = Totals.of(usable, context.sizes.shown(asking.cohort)) if usable else None
+    models = {}
     for kind, table in tables.items():
         each = _performance(
             table, aucs[kind], totals, asking.threshold(View(kind, outcome)), asking.gate
@@ -224,7 +225,7 @@ def _calibration(
     knots = curves.STRAIGHT
     if len(table.starts) >= 8:
         knots = curves.spline_knots(scores, shares, table.counts.sum(1).min() / 2)
-    fit = fitted(curves.spline(scores, knots), penalty=curves.spline_penalty(knots))
+    fit = fitted(curves.spline(scores, knots), penalty=curves.spline_penalty(scores, shares, knots))
     if fit.faults or isinstance(slope, Absent) or (slope.error or 0) > 0.5:
         return found, None
     risks = curves.RiskCurve(scores, shares, effective, knots, fit.coefficients, fit.covariance)

@@ -132,16 +132,15 @@ class Totals:
     events: int
 
     @classmethod
-    def of(cls, tables: Sequence[Table], size: float) -> "Totals":
-        """The tables' means by precision, with no more patients than the cohort has."""
+    def of(cls, tables: Sequence[Table], size: int | None) -> "Totals":
+        """The tables' means by precision, with no more patients than the cohort is said to have."""
         precisions = [table.noise**-2 / len(table.starts) for table in tables]
         classes = np.average([table.counts.sum(1) for table in tables], 0, precisions)
         events = np.average([table.events for table in tables], 0, precisions)
-        # The larger class has the noise of more patients' worth of doubt, so it gives way.
-        classes[classes.argmax()] -= max(classes.sum() - round(size), 0)
-        classes = np.diff(
-            np.rint(np.cumsum([0, *classes.clip(1, round(size) - 1)]).clip(max=round(size)))
-        )
+        patients = min(round(classes.sum()), size or np.inf)
+        # An excess comes off the larger class, whose figures it moves least.
+        rarer = np.clip(round(classes.min()), 1, patients - 1)
+        classes = np.where(np.arange(2) == classes.argmin(), rarer, patients - rarer)
         return cls(classes, tables[0].excess.sum(1), round(min(float(events), classes[0])))
 
     def confusion(self, table: Table) -> tuple[Floats, Floats]:

@@ -12,6 +12,7 @@ import numpy as np
 from scipy.special import expit, logit
 
 from hepafed_shared.analyses.analysis import Context
+from hepafed_shared.analyses.folds import fewest_events, of_folds
 from hepafed_shared.analyses.performance import measuring
 from hepafed_shared.analyses.performance.asking import Asking
 from hepafed_shared.analyses.performance.assessment import shown
@@ -30,10 +31,6 @@ from hepafed_shared.study.proposal import Roles
 from hepafed_shared.study.schema import Study
 
 _FOLDS = "cross-validation"
-
-
-def fewest_events(study: Study) -> int:
-    return max(study.privacy.min_cell, 5)
 
 
 def _whole(study: Study) -> list[View]:
@@ -130,7 +127,8 @@ def releases(study: Study, roles: Roles, cohorts: Sequence[Cohort]) -> Iterator[
             fixed={"cohort": cohort},
         )
     whom = "the patients of the sites that a fold leaves out"
-    yield from measuring.releases(study, _FOLDS, whom, roles.folds, "modelled")
+    for release in measuring.releases(study, _FOLDS, whom, roles.folds, "modelled"):
+        yield of_folds(study, roles, release)
 
 
 def by_site(plan: Plan, context: Context, cohorts: Sequence[Cohort]) -> Program[dict[View, Spread]]:

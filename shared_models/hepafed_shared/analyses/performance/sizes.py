@@ -63,16 +63,14 @@ class Sized:
     twins: dict[Group, Group]
     """A group that differs from an earlier one by a few patients. Totals of one score over both
     would describe those few."""
+    inexact: set[Group]
+    """Those that are not known to have the very same patients as their twin."""
     confusion: dict[str, Floats | None]
     """Rows of those with and without the outcome, and columns of low and high risk."""
 
     def stand_in(self, view: View) -> View:
         """A model's view, moved to its group's twin if it has one."""
         return replace(view, among=self.twins.get(view.among, view.among))
-
-    def same(self, group: Group) -> bool:
-        """Whether the group has no twin, or the very same patients as its twin."""
-        return bool((self.counts[group] == self.counts[self.twins.get(group, group)]).all())
 
 
 def sizes(asking: Asking, detailed: bool) -> Program[dict[str, Sized]]:
@@ -90,15 +88,21 @@ def sizes(asking: Asking, detailed: bool) -> Program[dict[str, Sized]]:
             if (why := _obstacle(asking.gate, row, rows[None]))
         }
         twins: dict[Group, Group] = {}
+        inexact: set[Group] = set()
         for index, (group, row) in enumerate(rows.items()):
             for other, apart in zip(groups[:index], row[4:], strict=False):
                 if apart < asking.gate.min_cell and other not in twins and other not in obstacles:
-                    twins.setdefault(group, other)
+                    twins[group] = other
+                    # Sites that answer alone give 0 for any small count.
+                    if apart or (asking.alone and (other is not None or row[0] != rows[None][0])):
+                        inexact.add(group)
+                    break
         found[outcome] = Sized(
             {group: row[:3] for group, row in rows.items()},
             {group: round(row[3]) for group, row in rows.items()},
             obstacles,
             twins,
+            inexact,
             {
                 kind: None if own[4] else own[:4].reshape(2, 2)
                 for kind, own in zip(study.kinds, matrices.reshape(-1, 5), strict=True)

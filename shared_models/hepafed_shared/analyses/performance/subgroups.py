@@ -31,7 +31,7 @@ class Subgroup:
     def in_words(self, study: Study, age_cut: float) -> str:
         variable, label = study.columns[self.variable], study.label(self.variable)
         if isinstance(variable, Category):
-            return f"{label}: {variable.levels[self.level]}"
+            return f"{label}: {variable.named(self.level)}"
         return f"{label}: {'from' if self.level else 'under'} {age_cut:g}"
 
 

@@ -70,7 +70,7 @@ class Ensemble(Frozen):
             kept[now] = kept.pop(before) + forest.leaves[-1, forest.places(size - 1, bins)]
         elif now not in kept:
             kept[now] = forest.log_odds(bins)
-        while len(kept) > 8 * (1 + rows.study.validation.folds):
+        while len(kept) > 8 * (1 + rows.study.validation.most_folds):
             del kept[next(key for key in kept if key != now)]
         return kept[now]
 

@@ -5,7 +5,13 @@ from dataclasses import dataclass
 from hepafed_shared.study.columns import Category, Number, Variable
 from hepafed_shared.study.declarations import Declarations
 
-UNITS = {"bilirubin": "mg/dL", "creatinine": "mg/dL", "albumin": "g/dL", "inr": "ratio"}
+UNITS = {
+    "bilirubin": "mg/dL",
+    "creatinine": "mg/dL",
+    "albumin": "g/dL",
+    "inr": "ratio",
+    "sodium": "mmol/L",
+}
 """What the formulas take."""
 
 
@@ -21,11 +27,14 @@ class ClinicalScore:
     """Which of the published forms it is, for whoever reads one patient's score."""
 
 
+_MELD = ("bilirubin", "inr", "creatinine")
 _CHILD_PUGH = ("bilirubin", "albumin", "inr", "ascites", "encephalopathy")
 
 SCORES = {
-    "meld": ClinicalScore(
-        "MELD", (6, 40), ("bilirubin", "inr", "creatinine"), "UNOS before 2016, with no sodium"
+    "meld": ClinicalScore("MELD", (6, 40), _MELD, "UNOS before 2016, with no sodium"),
+    "meld_na": ClinicalScore("MELD-Na", (6, 40), (*_MELD, "sodium"), "OPTN 2016"),
+    "meld_3": ClinicalScore(
+        "MELD 3.0", (6, 40), (*_MELD, "sodium", "albumin", "female"), "Kim 2021, for adults"
     ),
     "child_pugh": ClinicalScore("Child-Pugh", (5, 15), _CHILD_PUGH, "Pugh 1973, with the INR"),
     "albi": ClinicalScore("ALBI", (-6, 2), ("bilirubin", "albumin"), "Johnson 2015"),

@@ -1,6 +1,7 @@
 """The scores' formulas, on arrays. NaN is missing, in the arguments and in the result.
 
-Bilirubin and creatinine are in mg/dL and albumin in g/dL. A graded sign is 0, 1 or 2.
+Bilirubin and creatinine are in mg/dL and albumin in g/dL, and sodium in mmol/L.
+A graded sign is 0, 1 or 2.
 """
 
 import numpy as np
@@ -21,6 +22,36 @@ def meld(
     creatinine = np.where(np.equal(dialysis, 1), 4, np.clip(creatinine, 1, 4))
     score = 3.78 * np.log(np.maximum(bilirubin, 1)) + 11.2 * np.log(np.maximum(inr, 1))
     return np.asarray(np.minimum(np.floor(score + 9.57 * np.log(creatinine) + 6.43 + 0.5), 40))
+
+
+def meld_na(points: Floats, sodium: Floats) -> Floats:
+    """From MELD's `points`, as the OPTN used it from 2016. Sodium counts only above 11 points,
+    and is held within 125 and 137."""
+    lack = 137 - np.clip(sodium, 125, 137)
+    raised = np.floor(points + lack * (1.32 - 0.033 * points) + 0.5)
+    return np.where(points <= 11, points, np.minimum(raised, 40))
+
+
+def meld_3(
+    bilirubin: Floats,
+    inr: Floats,
+    creatinine: Floats,
+    sodium: Floats,
+    albumin: Floats,
+    female: Floats,
+    dialysis: Floats | float = 0,
+) -> Floats:
+    """MELD 3.0 for adults (Kim and others, 2021), in whole points from 6 to 40.
+
+    Values under 1 count as 1. Creatinine counts as 3 above that, and on dialysis. Sodium is held
+    within 125 and 137, and albumin within 1.5 and 3.5.
+    """
+    liver = np.log(np.maximum(bilirubin, 1))
+    kidney = np.log(np.where(np.equal(dialysis, 1), 3, np.clip(creatinine, 1, 3)))
+    score = 6 + 1.33 * female + 4.56 * liver + 9.09 * np.log(np.maximum(inr, 1)) + 11.14 * kidney
+    score += (137 - np.clip(sodium, 125, 137)) * (0.82 - 0.24 * liver)
+    score += (3.5 - np.clip(albumin, 1.5, 3.5)) * (1.85 - 1.83 * kidney)
+    return np.asarray(np.clip(np.floor(score + 0.5), 6, 40))
 
 
 def child_pugh(

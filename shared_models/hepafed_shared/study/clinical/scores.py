@@ -16,10 +16,17 @@ def clinical_scores(study: Declarations, values: pd.DataFrame) -> pd.DataFrame:
     """A column for each of `scores_of(study)`, from `Patients.values`. Nothing is imputed: a score
     is NaN where something that decides it is missing."""
     scores, found = scores_of(study), {}
-    bilirubin, creatinine, albumin, inr = (_laboratory(study, values, key) for key in UNITS)
+    bilirubin, creatinine, albumin, inr, sodium = (_laboratory(study, values, key) for key in UNITS)
+    dialysis = _grade(study, values, study.scores.dialysis)
     if "meld" in scores:
-        dialysis = _grade(study, values, study.scores.dialysis)
         found["meld"] = formulas.meld(bilirubin, inr, creatinine, dialysis)
+    if "meld_na" in scores:
+        found["meld_na"] = formulas.meld_na(found["meld"], sodium)
+    if "meld_3" in scores:
+        female = _grade(study, values, study.scores.female)
+        found["meld_3"] = formulas.meld_3(
+            bilirubin, inr, creatinine, sodium, albumin, female, dialysis
+        )
     if "child_pugh" in scores:
         signs = (
             _grade(study, values, s) for s in (study.scores.ascites, study.scores.encephalopathy)

@@ -37,7 +37,8 @@ def test_noised_figures_agree_and_none_is_impossible(seed, patients, shift, time
     own, other = (figures_of(results, kind) for kind in (OWN, "logistic"))
     assert (own["patients"], own["events"]) == (other["patients"], other["events"])
     if own["patients"] is not None:
-        assert 0 < own["events"] < own["patients"] <= results["cohorts"]["external"]["patients"]
+        size = results["cohorts"]["external"]["patients"]
+        assert 0 < own["events"] < own["patients"] <= (size or np.inf)
     for kind, found in ((OWN, own), ("logistic", other)):
         if found["true_positives"] is not None:
             cells = [

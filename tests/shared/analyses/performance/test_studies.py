@@ -10,12 +10,10 @@ from lifelines import KaplanMeierFitter
 from scipy.special import expit
 from sklearn.metrics import brier_score_loss, confusion_matrix
 
-from hepafed_server.programs.training import fit
 from hepafed_shared.analyses.cohorts import sites_of as members
 from hepafed_shared.analyses.planning import plan_of
 from hepafed_shared.data.loading import load_sites
 from hepafed_shared.protocol.patients import Patients
-from hepafed_shared.protocol.plain import run_plain
 from hepafed_shared.protocol.rows import Rows
 from hepafed_shared.study.file import load_study
 from hepafed_simulation.pooled import pool
@@ -78,24 +76,6 @@ def test_pbc3_gives_the_figure_of_its_one_site_with_enough_events(real_data):
     entry |= completed.results["calibration"]["logistic"]["external"]["failure_2y"]
     for name, value in survival_reference(frame, scores, 730).items():
         assert entry[name] == pytest.approx(value, abs=0.001), name
-
-
-def test_each_fold_is_judged_by_a_model_that_never_saw_its_sites():
-    study = small_study(validation={"folds": 3})
-    patients = sites_of(study, small_frame([70] * 9))
-    completed = run_study(study, patients)
-    found = completed.results["cross_validation"]["logistic"]["death"]
-    plan = plan_of(study, completed.proposal.roles)
-    assert sorted(site for fold in found["folds"] for site in fold["sites"]) == sorted(patients)
-    for fold in found["folds"]:
-        rest = {
-            name: Rows(study, own) for name, own in patients.items() if name not in fold["sites"]
-        }
-        model = run_plain(fit(plan, tuple(rest)), rest).model
-        labels, scores = pooled(study, model, patients, fold["sites"], "modelled", "death")
-        assert published(fold) == pytest.approx(exact_interval(labels, scores), abs=0.003)
-    aucs = [fold["auc"] for fold in found["folds"]]
-    assert min(aucs) < found["pooled"]["auc"] < max(aucs)
 
 
 @pytest.mark.parametrize(

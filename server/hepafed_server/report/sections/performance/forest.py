@@ -1,5 +1,6 @@
 """Forest plots of one measure across sites or folds."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -8,13 +9,14 @@ import numpy as np
 
 from hepafed_server.report.drawing import GUIDE, Canvas, fitted, legend, on_phone, points
 from hepafed_server.report.findings import Figure
-from hepafed_server.report.wording import in_a_sentence, title, with_interval
+from hepafed_server.report.wording import in_a_sentence, number, title, with_interval
 from hepafed_shared.analyses.performance.sites import Pooled, Spread
 from hepafed_shared.stats.estimate import Absent, Estimate
 from hepafed_shared.study.schema import Study
 
 POOLED, PREDICTED = "Pooled", "At a new site"
-_MOST_LINES = 20
+_MOST_LINES, _TALLEST = 22, 42
+"""Of a figure with several outcomes, and of one with a single outcome."""
 Line = tuple[str, Sequence[Estimate | Absent | None]]
 """A label, and each model's estimate. A heading has none."""
 
@@ -49,9 +51,7 @@ def figures(
     pages: list[list[Line]] = []
     for heading, *lines in blocks:
         for piece in (
-            np.array_split(np.arange(len(lines)), -(-len(lines) // (_MOST_LINES - 1)))
-            if lines
-            else ()
+            np.array_split(np.arange(len(lines)), -(-len(lines) // (_TALLEST - 1))) if lines else ()
         ):
             if not pages or len(pages[-1]) + len(piece) >= _MOST_LINES:
                 pages.append([])
@@ -73,6 +73,12 @@ def figures(
     ]
 
 
+def _short(label: str) -> str:
+    """For a phone, with a site's cohort kept."""
+    name, cohort = re.subn(r" \((?:in|ex)ternal\)$", "", label)
+    return f"{fitted(name, 12, 1)} ({label[-9:-6]}.)" if cohort else fitted(label, 18, 1)
+
+
 def _draw(study: Study, lines: Sequence[Line], scale: Scale, figure: Canvas) -> None:
     axes, reach = figure.subplots(), [scale.guide]
     for index, kind in enumerate(study.kinds):
@@ -86,13 +92,19 @@ def _draw(study: Study, lines: Sequence[Line], scale: Scale, figure: Canvas) -> 
         axes.hlines(heights, low, high, points(index)["color"], linewidth=1)
         axes.plot(values, heights, label=title(kind), clip_on=False, **points(index))
         reach += [*values, *low.clip(*scale.limits), *high.clip(*scale.limits)]
-    width = 16 if on_phone(figure) else 34
-    axes.set_yticks(range(len(lines)), [fitted(label, width, 1) for label, _ in lines])
+    phone = on_phone(figure)
+    axes.set_yticks(
+        range(len(lines)), [_short(label) if phone else fitted(label, 34, 1) for label, _ in lines]
+    )
     for y, (tick, (label, estimates)) in enumerate(zip(axes.get_yticklabels(), lines, strict=True)):
         tick.set_fontweight("bold" if not estimates or label == POOLED else "normal")
-        if estimates and isinstance(own := estimates[0], Estimate) and not on_phone(figure):
+        if estimates and isinstance(own := estimates[0], Estimate):
             axes.text(
-                1.03, y, with_interval(own, 2), transform=axes.get_yaxis_transform(), va="center"
+                1.03,
+                y,
+                number(own.value, 2) if phone else with_interval(own, 2),
+                transform=axes.get_yaxis_transform(),
+                va="center",
             )
     margin = 0.03 * (max(reach) - min(reach)) + 1e-3
     axes.axvline(scale.guide, **GUIDE)

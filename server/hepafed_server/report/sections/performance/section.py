@@ -24,8 +24,8 @@ def write(study: Study, roles: Roles, result: Validation) -> list[Finding]:
         findings.append(Finding("Results by sex, age and site", [text]))
     elif found:
         findings += [subgroups.finding(study, found), sites.by_site(study, roles, result.by_site)]
-    if result.by_fold:
-        findings.append(sites.cross_validation(study, roles, result.by_fold))
+    if roles.folds:
+        findings.append(sites.cross_validation(study, roles, result.folds, result.by_fold))
     return findings
 
 

@@ -1,17 +1,19 @@
 """The sections on how performance differs between sites: their own AUCs, and cross-validation."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from hepafed_server.report.findings import Finding, Part, Table
 from hepafed_server.report.sections.performance import forest
 from hepafed_server.report.sections.performance.forest import POOLED, PREDICTED, Scale
-from hepafed_server.report.wording import Footnotes, entries, title
-from hepafed_shared.analyses.performance.sites import Folds, Pooled, Spread, fewest_events
+from hepafed_server.report.wording import Footnotes, entries, listed, title
+from hepafed_shared.analyses.folds import fewest_events
+from hepafed_shared.analyses.performance.sites import Folds, Pooled, Spread
 from hepafed_shared.analyses.performance.views import View
 from hepafed_shared.stats.estimate import Estimate
 from hepafed_shared.study.proposal import Roles
 from hepafed_shared.study.schema import Study
+from hepafed_shared.study.settings import FEWEST_SITES
 
 _POOLING = (
     "Pooling is by random effects, from three estimates or more. I² is the share of their spread "
@@ -86,8 +88,30 @@ def by_site(study: Study, roles: Roles, found: Mapping[View, Spread]) -> Finding
     return Finding("Results by site", parts, {"by_site": results}, tripod=("12d", "23b"))
 
 
-def cross_validation(study: Study, roles: Roles, found: Mapping[View, Folds]) -> Finding:
-    members = {f"{number}": list(sites) for number, sites in enumerate(roles.folds, 1)}
+def _dealt(study: Study, roles: Roles, folds: Sequence[Sequence[str]]) -> str:
+    if study.validation.folds != "sites":
+        return f"The training sites were dealt into {len(folds)} folds."
+    text = "This is internal-external cross-validation: the training sites were left out in turn."
+    small = (
+        f"Sites with fewer than {fewest_events(study)} patients with or without "
+        f"“{study.label(study.targets[0])}” cannot be shown alone."
+    )
+    if any(len(fold) > 1 for fold in folds):
+        text += f" {small} They were pooled into folds of at least {FEWEST_SITES} sites."
+    if unused := [site for site in roles.training if not any(site in fold for fold in folds)]:
+        text += (
+            f" {small} There were too few sites to pool {listed(unused)}, which no fold left out."
+        )
+    return text
+
+
+def cross_validation(
+    study: Study, roles: Roles, folds: Sequence[Sequence[str]], found: Mapping[View, Folds]
+) -> Finding:
+    name = "Leave-sites-out cross-validation"
+    if not found:
+        return Finding(name, [_dealt(study, roles, folds)])
+    members = {f"{number}": list(sites) for number, sites in enumerate(folds, 1)}
     notes, rows, results = Footnotes(), [], dict[str, Any]()
     for view, own in found.items():
         first = [study.label(view.outcome), title(view.scorer)]
@@ -100,25 +124,25 @@ def cross_validation(study: Study, roles: Roles, found: Mapping[View, Folds]) ->
             *(_pooled_cells(s, notes, digits) for s, digits in shown), strict=True
         )
         rows += [[*first, POOLED, *pooled], [*first, PREDICTED, *predicted]]
-        folds = [
+        each = [
             {"sites": sites} | entries({name: s.estimates[fold] for name, s in vars(own).items()})
             for fold, sites in members.items()
         ]
-        entry = {"folds": folds, "pooled": _pooled_entry(**vars(own))}
+        entry = {"folds": each, "pooled": _pooled_entry(**vars(own))}
         results.setdefault(view.scorer, {})[view.outcome] = entry
     parts: list[Part] = [
-        f"The training sites were dealt into {len(members)} folds. For each, the whole procedure "
+        f"{_dealt(study, roles, folds)} For each fold, the whole procedure "
         "was repeated without its sites, and that model was evaluated on all of their patients."
     ]
     labels = {fold: f"Fold {fold}" if len(own) > 1 else own[0] for fold, own in members.items()}
-    for name, scale in _SCALES.items():
+    for key, scale in _SCALES.items():
         blocks = [
             forest.block(
-                study.label(o), labels, [getattr(found[View(k, o)], name) for k in study.kinds]
+                study.label(o), labels, [getattr(found[View(k, o)], key) for k in study.kinds]
             )
             for o in study.predicted
         ]
-        parts += forest.figures(study, blocks, f"folds-{name}", f"{scale.name} by fold", scale)
+        parts += forest.figures(study, blocks, f"folds-{key}", f"{scale.name} by fold", scale)
     columns = [
         "Outcome",
         "Model",
@@ -138,5 +162,4 @@ def cross_validation(study: Study, roles: Roles, found: Mapping[View, Folds]) ->
         ),
         Table("folds", "The sites that each fold left out", ["Fold", "Sites"], listing),
     ]
-    name = "Leave-sites-out cross-validation"
     return Finding(name, parts, {"cross_validation": results}, tripod=("12c", "12d", "23b"))
