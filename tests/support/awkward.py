@@ -48,12 +48,12 @@ def awkward_study(**sections):
     return Study.model_validate(document | changed)
 
 
-def awkward_table(seed=0, size=120, sites=4, treated=0.5):
+def awkward_table(seed=0, size=120, sites=4, treated=0.5, followed=1500):
     """Site 0 is held out by default. `treated` is the novel drug's share among the older half."""
     random = np.random.default_rng(seed)
     age = random.normal(60, 12, size).clip(20, 100)
     death = random.exponential(450 * np.exp((60 - age) / 12))
-    lost = random.exponential(1500, size)
+    lost = random.exponential(followed, size)
     table = pd.DataFrame(
         {
             "id": [f"patient {i}" for i in range(size)],

@@ -226,14 +226,15 @@ class Terms:
             [bool(set(self.asks[word.ask].sites) & set(held_out)) for word in words], bool
         )
         known = {own.tobytes() for own in table[counts & ~mixed] != 0}
-        known.add(np.zeros_like(apart).tobytes())
         for row in np.flatnonzero(counts & mixed):
             who = table[row] != 0
             rest = who & ~apart
-            by_cohort = {(rest & internal).tobytes(), (rest & ~internal).tobytes()} <= known
+            parts = [rest & ~internal, *[rest & internal] * bool(internal.any())]
+            left = {own.tobytes() for own in parts} <= known or (
+                parts[-1].any() and rest.tobytes() in known
+            )
             # A handful of patients could be another word's by chance.
-            left = (rest & ~internal).sum() >= self.least and (rest.tobytes() in known or by_cohort)
-            if left and 0 < (who & apart).sum() < self.least:
+            if left and parts[0].sum() >= self.least and 0 < (who & apart).sum() < self.least:
                 yield row, 1.0 * (who & apart)
 
     def _rows(self, site, who, change):

@@ -4,9 +4,6 @@ The queries are those that whole studies really ask, and every `Query` class in 
 be among them. So a new kind of query fails here until a study below asks it.
 """
 
-import importlib
-import inspect
-import pkgutil
 from dataclasses import replace
 from unittest.mock import patch
 
@@ -17,7 +14,6 @@ from hypothesis import Phase, example, given, settings
 from hypothesis import strategies as st
 from pydantic import BaseModel
 
-import hepafed_shared
 from hepafed_server.programs.study import study_program
 from hepafed_server.transport.federation import Federation
 from hepafed_server.transport.journal import Journal
@@ -26,14 +22,15 @@ from hepafed_shared.data.loading import load_sites
 from hepafed_shared.models.boosted import private as private_trees
 from hepafed_shared.models.neural.update import Update
 from hepafed_shared.protocol.patients import Patients
-from hepafed_shared.protocol.query import Query, RandomSource
+from hepafed_shared.protocol.query import RandomSource
 from hepafed_shared.protocol.rows import Rows
 from hepafed_shared.study.file import load_study
 from hepafed_simulation.cohorts import COHORTS
 from hepafed_simulation.consortium import Consortium
 from tests.support.direct import DirectLink
+from tests.support.queries import query_kinds
 
-# An update's randomness is drawn by position, so the two answers can share it only by having none.
+# An update's randomness is drawn by position. test_random_sensitivity.py has it switched on.
 STILL = [
     "training.rounds=2",
     "training.augmentation=0",
@@ -97,17 +94,7 @@ def studies(tmp_path_factory):
 
 
 def test_every_kind_of_query_is_asked_by_a_study_here(studies):
-    for module in pkgutil.walk_packages(hepafed_shared.__path__, "hepafed_shared."):
-        if ".flower" not in module.name:
-            importlib.import_module(module.name)
-
-    def kinds(base):
-        for kind in base.__subclasses__():
-            yield from kinds(kind)
-            if not inspect.isabstract(kind) and kind.__module__.startswith("hepafed"):
-                yield kind
-
-    assert set(kinds(Query)) == {type(ask.query) for *_, asks in studies.values() for ask in asks}
+    assert query_kinds() == {type(ask.query) for *_, asks in studies.values() for ask in asks}
 
 
 def _extreme_patient(study, like, random):
