@@ -117,6 +117,8 @@ def _cell(cell: Cell, digits: int, notes: Footnotes) -> str:
             return f"{median} ({lower} to {upper})"
         case Estimate(value, (low, high)) if low < high:
             return f"{value:.1%} ({low:.1%} to {high:.1%})"
+        case Estimate(value, None):
+            return f"{value:.1%}" + notes.mark("no interval, as it would give the withheld events")
         case Estimate(value):
             return f"{value:.1%}"
         case Share(int(patients), float(share)) if patients:

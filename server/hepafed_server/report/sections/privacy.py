@@ -86,9 +86,7 @@ def _always(plan: Plan, asked: set[str]) -> list[str]:
 def _meaning(study: Study, spent: float, simulated: bool) -> str:
     privacy = study.privacy
     certainty = math.ceil(1000 * expit(spent)) / 1000
-    bound = (
-        f"at most {certainty:.1%} sure" if certainty < 1 else "all but certain, at so large an ε"
-    )
+    bound = f"at most {certainty:.1%} sure" if certainty < 1 else "all but certain, at this ε"
     holds = (
         f"the coordinator, even with {privacy.colluders} of the sites on its side"
         if privacy.noise == "shared"
@@ -114,9 +112,9 @@ def _noise(plan: Plan) -> str:
         if (name := f"{cohort} count") in plan.releases
     ]
     return (
-        f"In 19 studies of 20, the noise moves the number of patients by less than {listed(sizes)}. "
-        "Other figures carry noise of their own, which their intervals include. The noised counts "
-        "were then made to add up, which costs no privacy."
+        "In 19 studies of 20, the noise moves the number of patients by less than "
+        f"{listed(sizes)}. Other figures carry noise of their own, which their intervals include. "
+        "The noised counts were then made to add up, which costs no privacy."
     )
 
 

@@ -9,7 +9,7 @@ from hepafed_shared.analyses.analysis import Analysis, Context
 from hepafed_shared.analyses.patients import census, flow, measurements, private, risks, sizes
 from hepafed_shared.analyses.patients.baseline import Sums, Table
 from hepafed_shared.analyses.patients.curves import Curve, curves
-from hepafed_shared.analyses.patients.disclosure import Disclosure, decide
+from hepafed_shared.analyses.patients.disclosure import Disclosure, decide, not_in_training
 from hepafed_shared.analyses.patients.sizes import COHORTS, PARTS, Strata
 from hepafed_shared.analyses.patients.strata import Group, group_names, threshold
 from hepafed_shared.analyses.patients.tables import Baseline, Column
@@ -109,7 +109,8 @@ def _by_cohort(sums: Sums, strata: Strata, allowed: Disclosure) -> Table | None:
         for c, size in shown.items()
     ]
     places = [COHORTS.index(cohort) for cohort in shown]
-    return Table(sums, columns, places, allowed.by_cohort) if shown else None
+    secret = not_in_training(sums.study, sums.outcomes) if "training" in shown else []
+    return Table(sums, columns, places, allowed.by_cohort, secret) if shown else None
 
 
 def _by_arm(sums: Sums, strata: Strata, allowed: Disclosure) -> Table | None:

@@ -1,12 +1,13 @@
 """From the sums to the figures of Table 1, by cohort, and of Table 2, by treatment."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TypeVar
 
 import numpy as np
 
+from hepafed_shared.analyses import horizons
 from hepafed_shared.analyses.patients.census import Census
 from hepafed_shared.analyses.patients.disclosure import Layout
 from hepafed_shared.analyses.patients.levels import among
@@ -64,6 +65,8 @@ class Table:
     """Of the columns, among the parts of Table 1 and then the columns of Table 2."""
     outcomes: Layout
     """The lines that the cell rule allows of each outcome."""
+    but_first: Collection[str] = ()
+    """The outcomes whose counts are withheld in the first column all the same."""
 
     def figures(self) -> Baseline:
         study, rows = self.sums.study, {}
@@ -136,6 +139,7 @@ class Table:
 
     def _outcome(self, name: str) -> list[Row]:
         lines, counts = self.outcomes[name], self._pick(self.sums.outcomes, name)
+        counts[: name in self.but_first] = np.nan
         outcome, nothing = self.sums.study.outcomes[name], np.full(len(counts), np.nan)
         events = counts[:, 2] if lines.informative and (2,) in lines.levels else nothing
         unknown = counts[:, 0] if lines.missing_apart else np.where(counts[:, 0] == 0, 0, nothing)
@@ -147,29 +151,30 @@ class Table:
         if outcome.horizon is None:
             return rows + self._row("missing", unknown)
         summaries = self.sums.followed.summaries(self._gate, name)[self.places]
-        risks = [self._risk(*own) for own in zip(summaries, np.isfinite(events), strict=True)]
+        risks = [self._risk(name, *own) for own in zip(summaries, np.isfinite(events), strict=True)]
         shown = {
             i: (own.value, summaries[i, 3] / summaries[i, 0] ** 2)
             for i, own in enumerate(risks)
-            if isinstance(own, Estimate)
+            if isinstance(own, Estimate) and own.interval
         }
         first = Row("risk", [*risks], self._tested(contrasts.of_risks, shown))
         return [first, *rows, *self._row("censored", unknown)]
 
-    def _risk(self, summary: Floats, events_shown: bool) -> Estimate | Absent:
-        """Times the patients, a risk is close to the events, unless many are censored."""
+    def _risk(self, name: str, summary: Floats, events_shown: bool) -> Estimate | Absent:
+        """A risk times the patients is close to the events, unless many are censored. Its interval
+        gives them back in any case, and so does its difference from a risk at a nearby horizon."""
         (patients, events, expected, spread), least = summary, self._gate.min_cell
         if patients == 0:
             return _NOBODY
         if patients > 0 and np.isnan(expected):
             return Absent.because(f"fewer than {least} patients were followed to the horizon")
-        if np.isnan(patients) or not (
-            events_shown or min(events, 2 * (expected - events)) >= least
-        ):
-            return self._gate.withheld
         risk = np.minimum(expected / patients, 1)
-        low, high = risk_interval(risk, spread / patients**2)
-        return Estimate(float(risk), (float(low), float(high)))
+        if events_shown and patients > 0:
+            low, high = risk_interval(risk, spread / patients**2)
+            return Estimate(float(risk), (float(low), float(high)))
+        apart = events >= least and expected - events >= least / 2
+        first = not horizons.ahead_of(self.sums.study, name)
+        return Estimate(float(risk)) if apart and first else self._gate.withheld
 
     def _missing(self, name: str) -> list[Row]:
         """A dose's or a duration's missing values are not a share of the column."""

@@ -56,9 +56,7 @@ def decide(study: Study, census: Census, sizes: CohortSizes) -> Disclosure:
         # A column that this outcome withholds cannot be subtracted from.
         own = [i for i in (*shown, -1) if not np.isnan(totals[name][i]).any()]
         gaps = (totals[name][own] - totals[other][own] for other in horizons.ahead_of(study, name))
-        # Less the validation's counts and this table's, the total would be one held-out site's.
-        exposed = study.comparison and name in study.predicted and np.isnan(totals[name]).any()
-        if exposed or any(horizons.too_close(gate, gap) for gap in gaps):
+        if any(horizons.too_close(gate, gap) for gap in gaps):
             by_cohort[name] = by_cohort[name].collapsed()
     if not strata.described:
         return Disclosure(by_cohort, host=strata.host)
@@ -78,6 +76,13 @@ def decide(study: Study, census: Census, sizes: CohortSizes) -> Disclosure:
     if gate.small(*_at_least(trained_on, everyone)[:, 1:].ravel()):
         by_group[outcome] = by_group[outcome].collapsed()
     return Disclosure(by_cohort, by_arm, by_group, strata.host)
+
+
+def not_in_training(study: Study, census: Census) -> list[str]:
+    """The outcomes whose counts Table 1 withholds in the training cohort. Less those and the
+    validation's, the comparison's totals would be what a held-out site withheld."""
+    predicted = study.predicted if study.comparison else []
+    return [name for name in predicted if np.isnan(census.parts(name)[: len(COHORTS)]).any()]
 
 
 def _linked(study: Study, name: str, cohorts: Floats) -> Floats:
