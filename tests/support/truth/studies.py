@@ -28,7 +28,7 @@ DEMOS = {"avb": (1.0, _SMALL), "decompensation": (0.2, ["training.rounds=5"])}
 class Pooled:
     """What a statistician would hold. Nothing here comes from a sum over sites."""
 
-    def __init__(self, name, patients, completed, exchanges, stepped, checked):
+    def __init__(self, name, patients, completed, exchanges, stepped=(), checked=()):
         self.name, self.completed, self.exchanges = name, completed, exchanges
         self.study, self.roles = completed.proposal.study, completed.proposal.roles
         self.model = completed.model

@@ -216,8 +216,9 @@ def test_two_horizons_of_one_outcome_differ_by_no_small_count(horizon, withheld)
     death = trial_study().outcomes["death"]
     outcomes = {"death": death, "later": death.model_copy(update={"horizon": horizon})}
     done = run_trial(trial_table(1, 1000), outcomes=outcomes, comparison=None)
-    first, later = (row for row in done.table("baseline-by-cohort").rows if "Events" in row[0])
-    assert count_in(first[1]) and (count_in(later[1]) is None) == withheld
+    rows = done.table("baseline-by-cohort").rows
+    first, later = (row[1] for row in rows if "risk at" in row[0])
+    assert "%" in first and later.startswith("withheld") == withheld
 
 
 @pytest.mark.parametrize("role", ["target", "report"])
