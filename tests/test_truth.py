@@ -1,4 +1,4 @@
-"""Every number that four whole studies publish, against their pooled patients."""
+"""Every number that whole studies publish, against their pooled patients."""
 
 from dataclasses import replace
 
@@ -10,11 +10,11 @@ from hepafed_server.report.findings import Figure, Finding, Table
 from tests.support import truth
 from tests.support.truth.drawn import ShownFigure
 from tests.support.truth.shown import Cell, Tally
-from tests.support.truth.studies import DEMOS, REAL, pooled
+from tests.support.truth.studies import DEMOS, FINISHED, REAL, pooled
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", [*REAL, *DEMOS])
+@pytest.mark.parametrize("name", [*REAL, *FINISHED, *DEMOS])
 def test_all_that_is_published_is_true(name, request):
     study = pooled(name, request.getfixturevalue("real_data")) if name in REAL else pooled(name)
     tally = truth.compare(study, study.completed.results, study.findings)

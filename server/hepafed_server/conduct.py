@@ -5,13 +5,17 @@ from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
 
+import pandas as pd
+
 from hepafed_server.programs.study import analysis_program, model_program
 from hepafed_server.report.findings import Finding
+from hepafed_server.report.frames import frames_of
 from hepafed_server.report.sections.finished import finished_finding
 from hepafed_server.report.sections.lost import lost_findings
 from hepafed_server.report.sections.methods import methods_finding
 from hepafed_server.report.sections.privacy import privacy_finding
 from hepafed_server.report.sections.recalibration import recalibration_finding
+from hepafed_server.report.study import findings_of
 from hepafed_server.transport.federation import Federation, Progress
 from hepafed_server.transport.journal import Journal
 from hepafed_server.transport.link import Link
@@ -37,6 +41,11 @@ class Completed:
     model: RiskModel | None
     results: dict[str, Any]
     findings: list[Finding]
+
+    @cached_property
+    def tables(self) -> dict[str, pd.DataFrame]:
+        """Each table of the report, by the name of its CSV file."""
+        return frames_of(findings_of(self.proposal, self.findings, self.results["exchanges"]))
 
     @cached_property
     def bundle(self) -> Bundle:

@@ -48,7 +48,7 @@ def simulate(
     overwrite: bool = False,
     on_progress: OnProgress = lambda progress: None,
 ) -> Completed:
-    """Runs a study file on simulated sites. Its `.results` are those of results.json.
+    """Runs a study file on simulated sites. It gives `.results`, and `.tables` as DataFrames.
 
     `data` is a path, a DataFrame with the study's site column, or a DataFrame for each site by
     name. Each of `settings` is written `section.key=value`. With `out`, the report and the model

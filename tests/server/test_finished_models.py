@@ -23,10 +23,12 @@ from hepafed_shared.protocol.program import Ask
 from hepafed_shared.protocol.wire import Code, request_bytes
 from hepafed_simulation.cohorts import COHORTS
 from hepafed_simulation.consortium import Consortium
+from tests.support.awkward import awkward_study, awkward_table
 from tests.support.direct import DirectLink, run_study
 from tests.support.finished import DECLARED, cohort, trained, validated
 from tests.support.released import run_released
 from tests.support.studies import sites_of
+from tests.support.terms import Terms, recorded
 
 ROOT = Path(__file__).parents[2]
 RELEASED = ROOT / "tests" / "fixtures" / "0.1.0"
@@ -213,3 +215,25 @@ def test_another_unit_of_time_or_another_outcome_is_refused():
         validating({"name": "second", "data": {"time_unit": "days"}}, trained(), "the study")
     with pytest.raises(HepafedError, match="predicts 'death', so declare it"):
         validating(DECLARED | {"outcomes": {"dead": DECLARED["outcomes"]["death"]}}, trained(), "")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("published", "sites"), [(False, 3), (True, 3), (False, 1), (True, 2)])
+def test_no_sum_of_a_validation_describes_a_few_patients(published, sites):
+    sections = {"comparison": None, "validation": {"held_out": [], "recalibrate": "slope"}}
+    sections["eligibility"] = {"age": {"range": [18, 85]}}
+    terms = [
+        {"variable": "age", "coefficient": 0.08, "add": -60},
+        {"variable": "cause", "coefficient": 1.0, "levels": ["fluke"]},
+    ]
+    equations = {"death": {"baseline_survival": 0.5, "terms": terms}}
+    model = {"kind": "published", "typical": {"age": 60, "cause": "viral"}, "equations": equations}
+    study, bundle = awkward_study(model=model, **sections), None
+    if not published:
+        first = awkward_study(comparison=None)
+        bundle = run_study(first, sites_of(first, awkward_table(seed=1))).bundle
+        study = validating(study.model_dump(mode="json"), bundle, "the study")
+    patients = sites_of(study, awkward_table(size=75, sites=sites))
+    plan, seen = recorded(study, patients, bundle)
+    faults = Terms(plan, [ask for ask, _ in seen], patients).faults()
+    assert not faults, "\n".join(["", *faults])

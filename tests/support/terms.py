@@ -36,9 +36,9 @@ LARGEST_COUNT = 32
 """A whole term up to this is a count: a weight may be rounded at random to a few patients."""
 
 
-def recorded(study, sites):
+def recorded(study, sites, given=None):
     """Runs the whole study. Returns its plan, and each of its asks with the sum that came back."""
-    consortium = Consortium.of(study, sites)
+    consortium = Consortium.of(study, sites, given=given)
     proposal, seen = consortium.proposal, []
     plan = plan_of(proposal.study, proposal.roles)
 
@@ -53,7 +53,7 @@ def recorded(study, sites):
             seen.extend(zip(asks, sums, strict=True))
 
     federation = Federation(proposal.fingerprint, plan, DirectLink(consortium), Journal(None, ""))
-    federation.run(watched(study_program(plan)))
+    federation.run(watched(study_program(plan, given)))
     return plan, seen
 
 

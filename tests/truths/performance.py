@@ -329,7 +329,10 @@ def subgroup(pooled, frame, words):
         return frame[
             frame[name] == [*map(variable.named, range(len(variable.levels)))].index(level)
         ]
-    assert abs(float(cut) - pooled.patients("training").values[name].median()) <= 3.5
+    median = pooled.patients("training").values[name].median()
+    if pooled.study.finished:  # Its training rows are gone, and the model has kept their median.
+        median = pooled.model.encoding.preprocessing.variables[name].median
+    assert abs(float(cut) - median) <= 3.5
     return frame[frame[name] < float(cut) if side == "under" else frame[name] >= float(cut)]
 
 

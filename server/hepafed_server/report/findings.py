@@ -1,7 +1,9 @@
 """What a section of the report is made of."""
 
-from collections.abc import Callable, Mapping, Sequence
+import re
+from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import chain, count
 from typing import Any, Generic, TypeVar
 
 from hepafed_server.report.drawing import Canvas
@@ -74,3 +76,10 @@ class Section(Generic[Result]):
     position: int = 50
     """Patients stand at 10, performance at 20, the treatment comparison at 30, and the model's
     own description at 60."""
+
+
+def free_stem(name: str, taken: Container[str], fallback: str) -> str:
+    """For a table's or a figure's file, on any file system, whatever is in `name`."""
+    stem = re.sub(r"\W+", "-", name.casefold()).strip("-")[:60] or fallback
+    stems = chain([stem], (f"{stem}-{copy}" for copy in count(2)))
+    return next(own for own in stems if own not in taken)

@@ -1,13 +1,13 @@
 """Findings as one HTML file that needs no network, with each table and figure also as a file."""
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from hepafed_server.report.drawing import PHONE_WIDTH
-from hepafed_server.report.findings import Figure, Finding, Listing, Part, Table
+from hepafed_server.report.findings import Figure, Finding, Listing, Part, Table, free_stem
 from hepafed_server.report.look import templates
 from hepafed_server.report.rendering import drawn, inline, svg, write_pdf
 from hepafed_server.report.table_layout import Layout, as_csv, laid_out
@@ -84,7 +84,7 @@ class _Files:
 
     def __init__(self, folder: Path, stamp: str) -> None:
         self._folder, self._stamp = folder, stamp
-        self._taken: set[str] = set()
+        self._taken = defaultdict[str, set[str]](set)
         self._placed = Counter[str]()
         self._tables: list[_Table] = []
 
@@ -127,12 +127,8 @@ class _Files:
     def _claim(self, kind: str, name: str, suffix: str) -> tuple[str, str]:
         """The next number, and a path of its own on any file system, whatever is in `name`."""
         folder = f"{kind.lower()}s"
-        stem = re.sub(r"\W+", "-", name.casefold()).strip("-")[:60] or folder
-        file, copy = f"{folder}/{stem}.{suffix}", 1
-        while file in self._taken:
-            copy += 1
-            file = f"{folder}/{stem}-{copy}.{suffix}"
-        self._taken.add(file)
+        stem = free_stem(name, self._taken[folder], folder)
+        self._taken[folder].add(stem)
         self._placed[kind] += 1
         (self._folder / folder).mkdir(parents=True, exist_ok=True)
-        return f"{kind} {self._placed[kind]}", file
+        return f"{kind} {self._placed[kind]}", f"{folder}/{stem}.{suffix}"

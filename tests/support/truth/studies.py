@@ -12,12 +12,15 @@ from hepafed_server.conduct import conduct
 from hepafed_server.report.study import findings_of
 from hepafed_server.transport.journal import Journal
 from hepafed_shared.data.loading import load_sites
+from hepafed_shared.models.given import finished_model, validating
 from hepafed_shared.models.neural.learner import Learner
 from hepafed_shared.study.file import load_study
 from hepafed_simulation.cohorts import COHORTS
 from hepafed_simulation.consortium import Consortium
 from hepafed_simulation.pooled import PooledRows, split
 from tests.support.direct import DirectLink
+from tests.support.finished import cohort, published_study, trained
+from tests.support.studies import sites_of
 
 _SMALL = ["training.rounds=10", "model.widths=[4, 4, 4]", "model.head=4"]
 REAL = {"pbc3": [], "ist30": _SMALL}
@@ -25,13 +28,29 @@ DEMOS = {"avb": (1.0, _SMALL), "decompensation": (0.2, ["training.rounds=5"])}
 """The scale and the settings."""
 
 
+def _of_a_bundle():
+    given, document = trained("spline"), {"name": "second", "validation": {"recalibrate": "slope"}}
+    rows = cohort(1500, 4, intercept=-0.5, slope=0.8, lost=0.1, competing=0.2)
+    return validating(document, given, "the study"), given, rows
+
+
+def _of_an_equation():
+    study = published_study({"baseline_survival": 0.8}, validation={"recalibrate": "intercept"})
+    return study, None, cohort(800, 1, lost=0.1)
+
+
+FINISHED = {"validation": _of_a_bundle, "published": _of_an_equation}
+"""Each gives its study, the bundle that this pins, and its patients."""
+
+
 class Pooled:
     """What a statistician would hold. Nothing here comes from a sum over sites."""
 
-    def __init__(self, name, patients, completed, exchanges, stepped=(), checked=()):
+    def __init__(self, name, patients, completed, exchanges, stepped=(), checked=(), given=None):
         self.name, self.completed, self.exchanges = name, completed, exchanges
         self.study, self.roles = completed.proposal.study, completed.proposal.roles
-        self.model = completed.model
+        self.model = finished_model(self.study, given) if self.study.finished else completed.model
+        """The one that was evaluated, and so the parent of a recalibrated one."""
         self.stepped, self.checked = stepped, checked
         """A network's weights before each step, and by round where its tuning loss was taken."""
         self.sites = split(self.study, patients)
@@ -73,7 +92,8 @@ class Pooled:
 
     @cached_property
     def _log_odds(self):
-        bundle, values = self.completed.bundle, self.rows.screened.values
+        bundle = self.completed.bundle.model_copy(update={"model": self.model})
+        values = self.rows.screened.values
         return {kind: Predictor(bundle, kind).log_odds(values) for kind in self.model.fitted}
 
 
@@ -87,6 +107,9 @@ class _CountingLink(DirectLink):
 
 @cache
 def pooled(name, real_data=None):
+    if name in FINISHED:
+        study, given, rows = FINISHED[name]()
+        return _conducted(name, study, sites_of(study, rows), given)
     if name in REAL:
         file = Path(__file__).parents[3] / "examples" / f"{name}.toml"
         return _run(name, file, real_data / f"{name}.csv", REAL[name])
@@ -98,8 +121,11 @@ def pooled(name, real_data=None):
 
 def _run(name, file, data, settings):
     study = load_study(file, settings)
-    patients = load_sites(study, data)
-    consortium = Consortium.of(study, patients)
+    return _conducted(name, study, load_sites(study, data))
+
+
+def _conducted(name, study, patients, given=None):
+    consortium = Consortium.of(study, patients, given=given)
     link = _CountingLink(consortium)
     stepped, checked, step, check = [], {}, Learner.step, Learner.check
 
@@ -112,5 +138,5 @@ def _run(name, file, data, settings):
         check(learner, done, *arguments)
 
     with patch.multiple(Learner, step=noted_step, check=noted_check):
-        completed = conduct(consortium.proposal, link, Journal(None, ""))
-    return Pooled(name, patients, completed, link.exchanges, stepped, checked)
+        completed = conduct(consortium.proposal, link, Journal(None, ""), given=given)
+    return Pooled(name, patients, completed, link.exchanges, stepped, checked, given)
