@@ -1,17 +1,15 @@
 """How often the adjusted 95% interval holds the p-TIPS effect planted in the synthetic cohort.
 
-python benchmarks/treatment_coverage.py [SEEDS] [--hospital-effects]
+python -m benchmarks.treatment_coverage [SEEDS] [--hospital-effects]
 """
 
 import argparse
 
 import numpy as np
 
-from hepafed_server.programs.training import fit
-from hepafed_shared.analyses.planning import plan_of
-from hepafed_shared.analyses.treatment import balance, cox, intervals
-from hepafed_shared.analyses.treatment.population import Population
+from hepafed_shared.analyses.treatment import program
 from hepafed_shared.protocol.plain import run_plain
+from hepafed_shared.protocol.plan import Plan
 from hepafed_shared.protocol.rows import Rows
 from hepafed_shared.study.proposal import Roles, resolved
 from hepafed_shared.study.schema import Study
@@ -23,20 +21,19 @@ parser.add_argument("seeds", type=int, nargs="?", default=400)
 parser.add_argument("--hospital-effects", action="store_true")
 arguments = parser.parse_args()
 
-# The overall comparison does not depend on the risk model, so one quick model serves all seeds.
-document = preset().model_dump() | {"model": {"kind": "logistic"}}
-document["training"]["rounds"] = 2
-study, model = resolved(Study.model_validate(document)), None
+# The overall comparison does not depend on the risk model.
+document = preset().model_dump(exclude_unset=True) | {"model": {"kind": "none"}}
+document["comparison"].pop("risk_outcome", None)
+study = resolved(Study.model_validate(document))
 found: dict[str, list[tuple[float, float]]] = {outcome: [] for outcome in LOG_HAZARD_RATIOS}
 for seed in range(1, arguments.seeds + 1):
     patients = draw(seed, hospital_effects=arguments.hospital_effects).patients(study)
-    plan = plan_of(study, Roles.assign(study, list(patients)))
-    sites = {n: Rows(study, own, held_out=n in plan.roles.held_out) for n, own in patients.items()}
-    model = model or run_plain(fit(plan, plan.roles.training), sites).model
-    spread = run_plain(balance.measure(plan, Population()), sites)
+    roles = Roles(tuple(sorted(patients)), ())
+    plan = Plan(study, roles, program.releases(study, roles))
+    sites = {name: Rows(study, own) for name, own in patients.items()}
+    fits = run_plain(program.compare(plan, None), sites, seed).groups["all"].outcomes
     for outcome, estimates in found.items():
-        own = run_plain(intervals.choose(plan, model, outcome), sites).of_complete_rows["all"]
-        effect = run_plain(cox.regress(plan, outcome, Population(), own, spread), sites).treatment
+        effect = fits[outcome].multivariate.coefficients[-1].estimate
         estimates.append((effect.value, effect.error))
     if seed % 50 and seed < arguments.seeds:
         continue

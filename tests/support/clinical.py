@@ -17,7 +17,6 @@ from hepafed_shared.analyses.cohorts import cohort_sizes
 from hepafed_shared.analyses.patients import analysis as patients_analysis
 from hepafed_shared.analyses.planning import plan_of
 from hepafed_shared.analyses.treatment import analysis as treatment
-from hepafed_shared.analyses.treatment.program import compare
 from hepafed_shared.data.loading import from_frame
 from hepafed_shared.disclosure.gate import Gate
 from hepafed_shared.protocol.rows import Rows
@@ -53,10 +52,6 @@ def chapters(plan, context):
     return [*first, *treatment_section.write(plan.study, plan.roles, compared)]
 
 
-def estimates(plan, context):
-    return compare(plan, context.trained.model)
-
-
 def run(study, sites, analysis=chapters):
     consortium = Consortium.of(study, sites)
     proposal = consortium.proposal
@@ -82,7 +77,7 @@ def _frame(rows, model):
     study, patients = rows.study, rows.screened
     frame = with_scores(study, patients.values).join(patients.labels)
     frame = frame.join(patients.times.add_suffix("_time")).join(
-        patients.events.replace(2, 0).add_suffix("_event")
+        patients.events.add_suffix("_event")
     )
     cohorts = ["training", "internal", "external", "eligible"]
     frame["cohort"] = np.select([rows.mask(cohort) for cohort in cohorts], cohorts, "excluded")

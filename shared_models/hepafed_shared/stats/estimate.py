@@ -1,10 +1,10 @@
 """An estimate with its interval, or the reason why there is none."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Self
 
-from scipy.special import ndtr, ndtri
+from scipy.special import ndtri, stdtr, stdtrit
 
 Z95 = float(ndtri(0.975))
 
@@ -27,10 +27,11 @@ class Estimate:
         return cls(value, interval, error=math.sqrt(variance))
 
     @classmethod
-    def tested(cls, value: float, variance: float) -> Self:
-        """With the two-sided p of its being zero."""
-        p = float(2 * ndtr(-abs(value) / math.sqrt(variance)))
-        return replace(cls.normal(value, variance), p=p)
+    def tested(cls, value: float, variance: float, degrees: float = math.inf) -> Self:
+        """With the two-sided p of its being zero, by Student's t with these degrees of freedom."""
+        error = math.sqrt(variance)
+        margin, p = error * stdtrit(degrees, 0.975), 2 * stdtr(degrees, -abs(value) / error)
+        return cls(value, (value - float(margin), value + float(margin)), float(p), error)
 
     def scaled(self, by: float) -> "Estimate":
         """In another unit. `by` is positive."""

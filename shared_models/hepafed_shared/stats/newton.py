@@ -50,7 +50,7 @@ class Likelihood(NamedTuple):
 class Fit:
     coefficients: Floats
     covariance: Floats
-    """The inverse of the penalized information. Zero for a column that was left at its start."""
+    """The inverse of the penalized information. Zero for a column that is held at zero."""
     faults: Mapping[int, Absent]
     """The columns that have no estimate."""
 
@@ -63,7 +63,7 @@ class Newton:
     """Evaluate the likelihood at `point`, and `update` with it, until there is a `fit`.
 
     Covariates should be of about unit scale. A column that is constant or follows from earlier
-    ones stays at its start. One that runs off to infinity is given up, and the others keep the
+    ones is held at zero. One that runs off to infinity is given up, and the others keep the
     values that they tend to. With a `penalty` P, it maximizes the likelihood less ½βᵀPβ.
     """
 
@@ -92,6 +92,10 @@ class Newton:
             found = Likelihood(value, found.gradient - pull, found.information + self._penalty)
         if self._best is None and found:
             self._screen(found.information)
+            if self.point[list(self._faults)].any():
+                self.point, found = self.point * np.isin(range(len(self.point)), self._free), None
+        elif self._best is None:
+            self.point = self.point / 2
         if found and (self._best is None or found.value >= self._best[0] - 1e-3):
             self._advance(found)
         elif self._best:
@@ -106,7 +110,8 @@ class Newton:
         return self.fit
 
     def _screen(self, information: Floats) -> None:
-        left, least = information.copy(), 1e-6 * max(1.0, float(information.max()))
+        left, least = information.copy(), 1e-6 * float(information.max(initial=1))
+        self._free, self._faults = [], {}
         for column in range(len(left)):
             if left[column, column] > least:
                 self._free.append(column)

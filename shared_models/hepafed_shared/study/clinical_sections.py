@@ -2,7 +2,7 @@
 
 from typing import Literal, Self
 
-from pydantic import Field, StrictFloat, model_validator
+from pydantic import AliasChoices, Field, StrictBool, StrictFloat, model_validator
 
 from hepafed_shared.arrays import Frozen
 from hepafed_shared.study.columns import Level, Levels, Name, Range, require_distinct
@@ -75,10 +75,16 @@ class Treatment(Frozen):
     column: Name
     treated: Levels
     reference: Levels
+    labels: dict[Literal["treated", "reference"], Name] = Field(
+        default_factory=dict, exclude_if=lambda labels: not labels
+    )
+    """How the report calls the arms."""
 
     @model_validator(mode="after")
     def _arms_differ(self) -> Self:
         require_distinct(self.treated, self.reference)
+        if len(set(self.labels.values())) < len(self.labels):
+            raise ValueError("labels: the two arms would be called the same")
         return self
 
 
@@ -90,3 +96,9 @@ class Comparison(Frozen):
     adjust_for: tuple[Name, ...] = ()
     risk_outcome: Name | None = None
     """Whose prediction defines high risk. The default is the first outcome."""
+    randomised: StrictBool = Field(
+        False,
+        validation_alias=AliasChoices("randomised", "randomized"),
+        exclude_if=lambda own: not own,
+    )
+    """The treatment was assigned at random."""

@@ -15,11 +15,13 @@ from hepafed_shared.study.data import Data
 from hepafed_shared.study.description import Description
 from hepafed_shared.study.given import PUBLISHED, Given
 from hepafed_shared.study.records import RecordOutcome, Records
+from hepafed_shared.study.regressions import Regression
 from hepafed_shared.study.relations import Relation
 from hepafed_shared.study.settings import Model, Privacy, Training, Validation
 
 MOST_VARIABLES = 1000
 MOST_OUTCOMES = 50
+MOST_REGRESSIONS = 30
 
 
 def _outcome_source(outcome: object) -> str:
@@ -71,6 +73,9 @@ class Declarations(Frozen):
     comparators: dict[Name, Comparator] = Field({}, max_length=20, exclude_if=lambda own: not own)
     comparison: Comparison | None = None
     description: Description = Field(Description(), exclude_if=lambda own: own == Description())
+    regressions: dict[Name, Regression] = Field(
+        default_factory=dict, max_length=MOST_REGRESSIONS, exclude_if=lambda own: not own
+    )
     privacy: Privacy = Privacy()
     analyses: tuple[Name, ...] = Field((), exclude_if=lambda names: not names)
     """Those of other packages, to run beside our own."""

@@ -58,4 +58,5 @@ class Study(Declarations):
         checks.check_eligibility(self)
         checks.check_comparison(self)
         checks.check_description(self)
+        checks.check_regressions(self)
         return self

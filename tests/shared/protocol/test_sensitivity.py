@@ -37,9 +37,18 @@ STILL = [
     "model.dropout=0",
     "training.sampling_rate=1",
 ]
+AVB = [
+    "model.widths=[4,4,8]",
+    "model.head=8",
+    *(
+        f"regressions.{outcome}={{outcome='{outcome}',covariates=['age','sex','albi'],"
+        "splines={age=3},interactions=[['sex','albi']],imputations=5}"
+        for outcome in ("death_1y", "icu", "meld")
+    ),
+]
 STUDIES = {
-    "avb": ("avb", 1.0, ["model.widths=[4,4,8]", "model.head=8", "validation.folds=2"]),
-    "private avb": ("avb", 1.0, ["model.widths=[4,4,8]", "model.head=8", "privacy.epsilon=30"]),
+    "avb": ("avb", 1.0, [*AVB, "validation.folds=2"]),
+    "private avb": ("avb", 1.0, [*AVB, "privacy.epsilon=30"]),
     "graph": (
         "decompensation",
         0.05,

@@ -53,10 +53,10 @@ def arm_names(study: Study) -> tuple[str, str]:
     assert study.comparison
     arms = study.comparison.treatment
     reference, treated = either(arms.reference), either(arms.treated)
-    if all(isinstance(level, str) and len(level) > 3 for level in arms.reference + arms.treated):
-        return reference, treated
-    column = study.label(arms.column) if arms.column in study.columns else arms.column
-    return f"{column} = {reference}", f"{column} = {treated}"
+    if not all(isinstance(own, str) and len(own) > 3 for own in arms.reference + arms.treated):
+        column = study.label(arms.column) if arms.column in study.columns else arms.column
+        reference, treated = f"{column} = {reference}", f"{column} = {treated}"
+    return arms.labels.get("reference", reference), arms.labels.get("treated", treated)
 
 
 def divided(study: Study) -> bool:

@@ -15,6 +15,7 @@ from hepafed_shared.analyses.patients.strata import risk_outcome
 from hepafed_shared.arrays import Floats
 from hepafed_shared.disclosure.gate import Gate
 from hepafed_shared.stats.estimate import Absent
+from hepafed_shared.study.columns import token
 from hepafed_shared.study.schema import Study
 
 
@@ -34,17 +35,35 @@ class HorizonCount:
     censored_shown: tuple[bool, bool]
     trained_on: Floats | None = None
     """The training cohort's events by risk group, where the validation gives the others'."""
+    same_event: bool = True
+    """False for another event of the column, such as death beside death or transplant."""
+    nested: tuple[float, float] = (-np.inf, np.inf)
+    """Between these times, one of the two sets of events holds the other."""
 
     @classmethod
-    def of(cls, study: Study, census: Census, allowed: Disclosure, outcome: str) -> "HorizonCount":
+    def of(
+        cls, study: Study, census: Census, allowed: Disclosure, outcome: str, beside: str
+    ) -> "HorizonCount":
+        """The count of an outcome that shares its column with the compared one."""
         labels = allowed.as_shown(census).of["eligible"][outcome][:2]
         by_arm, by_group = (own and own[outcome] for own in (allowed.by_arm, allowed.by_group))
+        theirs, ours = (
+            set(map(token, getattr(study.outcomes[name], "positive", ())))
+            for name in (outcome, beside)
+        )
+        horizon = study.outcomes[outcome].horizon or np.inf
+        first = -np.inf if theirs >= ours else horizon if theirs < ours else np.inf
         return cls(
             np.stack([labels[..., 2], labels[..., 0]]),
             (bool(by_arm and by_arm.informative), bool(by_group and by_group.informative)),
             (bool(by_arm and by_arm.missing_apart), bool(by_group and by_group.missing_apart)),
             census.of["training"][outcome][0, :, 2] if outcome == risk_outcome(study) else None,
+            theirs == ours,
+            (first, horizon if theirs > ours else np.inf),
         )
+
+    def nested_at(self, time: float) -> bool:
+        return self.nested[0] <= time <= self.nested[1]
 
     def repeats(self, totals: Floats, by_group: bool) -> bool:
         gaps = at_level(totals - self.counts, by_group)

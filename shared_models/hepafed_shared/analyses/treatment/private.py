@@ -1,7 +1,9 @@
-"""The comparison under differential privacy: one crude ratio of event rates for each outcome.
+"""The comparison under differential privacy: one crude ratio for each outcome.
 
 A site adds up each arm's events and its time at risk, as a share of the longest. With a constant
-hazard the ratio of the rates is the hazard ratio. Its error counts both chance and the noise.
+hazard the ratio of the rates is the hazard ratio. For an outcome without a time, the patients who
+did not have it take the time's place, which gives the odds ratio. The errors count both chance and
+the noise.
 """
 
 import math
@@ -9,12 +11,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from hepafed_shared.analyses.treatment.population import (
-    follow_up,
-    horizon_of,
-)
-from hepafed_shared.analyses.treatment.program import timed_outcomes
+from hepafed_shared.analyses.treatment.population import comparison_of, horizon_of
 from hepafed_shared.arrays import Floats
+from hepafed_shared.protocol.outcomes import EVENT, FollowUp
 from hepafed_shared.protocol.plan import Plan
 from hepafed_shared.protocol.program import Program
 from hepafed_shared.protocol.query import Statistic
@@ -38,30 +37,29 @@ class EventRates(Statistic):
         return 4
 
     def sensitivity(self, study: Study) -> float:
-        return math.hypot(1, _TIME_WEIGHT)
+        return math.hypot(1, _TIME_WEIGHT * study.outcomes[self.outcome].timed)
 
     def tally(self, rows: Rows) -> Floats:
-        (time, event), end = follow_up(rows, self.outcome), horizon_of(rows.study, self.outcome)
-        arms = rows.of("eligible").treated == np.arange(2)[:, None]
-        each = np.array([event & (time <= end), _TIME_WEIGHT * np.clip(time / end, 0, 1)])
-        return np.ravel(each @ arms.T)
+        patients, end = rows.of("eligible"), horizon_of(rows.study, self.outcome)
+        each = patients.labels[self.outcome].to_numpy() == np.array([[1.0], [0.0]])
+        if rows.study.outcomes[self.outcome].timed:
+            seen = FollowUp.of(patients, self.outcome).until(end)
+            time = np.nan_to_num(seen.time / end).clip(0, 1)
+            each = np.array([seen.status == EVENT, _TIME_WEIGHT * time])
+        return np.ravel(1.0 * each @ (patients.treated[:, None] == np.arange(2)))
 
 
 def releases(study: Study, roles: Roles) -> Iterator[Release]:
-    yield Release(
-        "event rates",
-        "the number of events and the total time at risk, by treatment",
-        EventRates,
-        (roles.everyone,),
-        times=len(timed_outcomes(study)),
-        share=4.5,
-    )
+    purpose = "the number of events and the total time at risk, by treatment"
+    times = len(comparison_of(study).outcomes)
+    yield Release("event rates", purpose, EventRates, (roles.everyone,), times, share=4.5)
 
 
-def rate_ratio(plan: Plan, outcome: str) -> Program[Estimate | Absent]:
+def crude_ratio(plan: Plan, outcome: str) -> Program[Estimate | Absent]:
     total = yield from plan.ask("event rates", EventRates(outcome=outcome))
-    events, time = total.values.reshape(2, 2)
-    if total.values.min() < 3 * total.noise or events.min() < plan.study.privacy.min_cell:
+    events, exposure = total.values.reshape(2, 2)
+    counts = events if plan.study.outcomes[outcome].timed else total.values
+    if total.values.min() < 3 * total.noise or counts.min() < plan.study.privacy.min_cell:
         return Absent.because("too few events for the privacy noise")
-    variance = (1 / events).sum() + ((total.noise / total.values) ** 2).sum()
-    return Estimate.tested(float(np.diff(np.log(events / time))[0]), variance)
+    variance = (1 / counts).sum() + ((total.noise / total.values) ** 2).sum()
+    return Estimate.tested(float(np.diff(np.log(events / exposure))[0]), variance)

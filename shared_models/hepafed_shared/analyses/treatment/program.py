@@ -1,163 +1,176 @@
 """The comparison without differential privacy: what it releases, and its order of queries."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
-from hepafed_shared.analyses.patients.strata import GROUPS, Group
-from hepafed_shared.analyses.treatment import balance, cox, intervals, propensity
-from hepafed_shared.analyses.treatment.balance import Spread, Weighting
-from hepafed_shared.analyses.treatment.cox import Regression
-from hepafed_shared.analyses.treatment.intervals import Timeline
-from hepafed_shared.analyses.treatment.life_table import LifeCounts, LifeTable
+from hepafed_shared.analyses import timeline
+from hepafed_shared.analyses.patients.strata import Group
+from hepafed_shared.analyses.regression import distributions, fitting
+from hepafed_shared.analyses.regression.coefficients import Fitted
+from hepafed_shared.analyses.regression.fitting import NO_EVENTS, Fitter, Prepared
+from hepafed_shared.analyses.regression.likelihoods import Weighting
+from hepafed_shared.analyses.regression.sample import TREATMENT, Sample
+from hepafed_shared.analyses.treatment import balance
+from hepafed_shared.analyses.treatment.balance import Difference
+from hepafed_shared.analyses.treatment.life_table import Leavers, LifeCounts
 from hepafed_shared.analyses.treatment.population import (
-    NO_EVENTS,
-    Population,
+    ONE_ARM,
     comparison_of,
-    incomparable,
-    terms_of,
+    followed_until,
+    groups_of,
 )
 from hepafed_shared.disclosure.gate import Gate
 from hepafed_shared.models.risk_model import RiskModel
 from hepafed_shared.protocol.plan import Plan
-from hepafed_shared.protocol.program import Program, both, together
+from hepafed_shared.protocol.program import Program, both, known, together
 from hepafed_shared.protocol.release import Release
-from hepafed_shared.stats.estimate import Absent, Estimate
-from hepafed_shared.stats.newton import (
-    MOST_STEPS,
-)
-from hepafed_shared.study.columns import ColumnOutcome
+from hepafed_shared.stats.estimate import Absent
+from hepafed_shared.stats.newton import SEPARATION, UNSETTLED
 from hepafed_shared.study.proposal import Roles
+from hepafed_shared.study.regressions import Regression
 from hepafed_shared.study.schema import Study
 
 UNADJUSTED = Absent.because("comparison.adjust_for is empty")
+NO_OVERLAP = Absent.because("separation, as some values of the covariates occur in one arm only")
+_NAME = "comparison's"
+
+
+@dataclass(frozen=True)
+class Regressions:
+    """Of one outcome, on one group's complete rows."""
+
+    prepared: Prepared
+    multivariate: Fitted
+    univariate: list[Fitted]
+    weighted: Fitted | Absent
 
 
 @dataclass(frozen=True)
 class Adjusted:
-    """One risk group's complete rows, for the outcomes that have a time."""
-
-    spread: Spread | None
-    weighted: Spread | None
-    regressions: dict[str, Regression]
-    weighted_ratios: dict[str, Estimate | Absent]
+    outcomes: dict[str, Regressions | Absent]
+    balance: list[Difference] = field(default_factory=list)
+    complete: float | None = None
+    """The patients of a known arm who have every covariate."""
 
 
 @dataclass(frozen=True)
 class Compared:
-    """The estimates may be published; the counts are confidential."""
+    """Confidential."""
 
-    timelines: dict[str, Timeline]
-    tables: dict[str, LifeTable]
+    tables: dict[str, Leavers]
     groups: dict[Group, Adjusted]
 
 
-def timed_outcomes(study: Study) -> list[str]:
-    outcomes = {name: study.outcomes[name] for name in comparison_of(study).outcomes}
-    return [name for name, o in outcomes.items() if not isinstance(o, ColumnOutcome) or o.time]
-
-
 def releases(study: Study, roles: Roles) -> Iterator[Release]:
-    outcomes = len(timed_outcomes(study))
-    groups = len(GROUPS) * bool(outcomes and terms_of(study))
-    for name, query, times, purpose in (
-        (
-            "event times",
-            intervals.EventTimes,
-            2 * outcomes,
-            "a histogram of event times by risk group, to choose time intervals by",
-        ),
-        (
-            "life table",
-            LifeCounts,
-            outcomes,
-            "events and censored patients by time interval, treatment and risk group",
-        ),
-        (
-            "risk sets",
-            cox.RiskSets,
-            outcomes * groups * MOST_STEPS,
-            "sums of the covariates and their products by time interval, for Cox regression",
-        ),
-        (
-            "balance",
-            balance.Moments,
-            2 * groups,
-            "sums of the covariates and their squares by treatment, also weighted",
-        ),
-        (
-            "propensity",
-            propensity.PropensityStep,
-            groups * MOST_STEPS,
-            "the gradient and curvature of a logistic regression of the treatment",
-        ),
-        (
-            "weighted life table",
-            propensity.WeightedCounts,
-            outcomes * groups,
-            "sums of propensity weights by time interval and treatment",
-        ),
-    ):
-        yield Release(name, purpose, query, (roles.everyone,), times)
-
-
-def compare(plan: Plan, model: RiskModel) -> Program[Compared]:
-    outcomes = timed_outcomes(plan.study)
-    timelines = yield from together({o: intervals.choose(plan, model, o) for o in outcomes})
-    tables, groups = yield from both(
-        together({o: _life_table(plan, model, o, timelines[o]) for o in outcomes}),
-        together({group: _adjust(plan, model, group, timelines) for group in GROUPS}),
+    comparison, everyone, timed = (
+        comparison_of(study),
+        (roles.everyone,),
+        len(followed_until(study)),
     )
-    return Compared(timelines, tables, groups)
-
-
-def _life_table(
-    plan: Plan, model: RiskModel, outcome: str, timeline: Timeline
-) -> Program[LifeTable]:
-    query = LifeCounts(by_arm=True, model=model, outcome=outcome, intervals=timeline.intervals)
-    return query.read((yield from plan.ask("life table", query)).values)
-
-
-def _adjust(
-    plan: Plan, model: RiskModel, group: Group, timelines: dict[str, Timeline]
-) -> Program[Adjusted]:
-    gate, terms = Gate.of(plan.study), len(terms_of(plan.study))
-    population = Population(group=group, model=None if group == "all" else model)
-    spread = (yield from balance.measure(plan, population)) if terms and timelines else None
-    fault = incomparable(gate, spread.patients, spread.patients) if spread else UNADJUSTED
-    if spread and not any(spread.patients):
-        fault = Absent.because("no such patient has all of the covariates")
-    faults = {}
-    for outcome, timeline in timelines.items():
-        events = timeline.complete_events[group]
-        if fault or events < gate.min_cell:
-            faults[outcome] = fault or (gate.withheld if events else NO_EVENTS)
-    regressions = {o: Regression.absent(why, terms) for o, why in faults.items()}
-    if fault or not spread:
-        return Adjusted(spread, None, regressions, dict(faults))
-
-    usable = {o: own.of_complete_rows[group] for o, own in timelines.items() if o not in faults}
-    fitted, (weighted, found) = yield from both(
-        together({o: cox.regress(plan, o, population, own, spread) for o, own in usable.items()}),
-        _weigh(plan, population, spread, usable),
+    groups, outcomes = len(groups_of(study)) * bool(comparison.adjust_for), len(comparison.outcomes)
+    yield from fitting.releases(
+        _NAME, roles, groups * (1 + outcomes), groups * (1 + 2 * outcomes), timed
     )
-    return Adjusted(spread, weighted, regressions | fitted, found | faults)
+    purpose = "counts of events and censored patients by time, treatment and risk group"
+    yield Release("life table", purpose, LifeCounts, everyone, timed)
+    purpose = "sums of the covariates and their squares by treatment, also weighted"
+    yield Release("balance", purpose, balance.Moments, everyone, groups)
+
+
+def compare(plan: Plan, model: RiskModel | None) -> Program[Compared]:
+    study, ends = plan.study, followed_until(plan.study)
+    timelines, numbers = yield from both(
+        together(
+            {o: timeline.choose(plan, f"{_NAME} event times", o, end) for o, end in ends.items()}
+        ),
+        distributions.measure(plan, f"{_NAME} scales", comparison_of(study).adjust_for),
+    )
+    fitter = Fitter(plan, _NAME, numbers, {(o, ends[o]): own.cuts for o, own in timelines.items()})
+
+    def life_table(outcome: str, own: timeline.Timeline) -> Program[Leavers]:
+        query = LifeCounts(outcome=outcome, until=ends[outcome], cuts=own.cuts, model=model)
+        return Leavers(own, (yield from plan.ask("life table", query)).values.reshape(3, 2, 2, -1))
+
+    tables, prepared = yield from both(
+        together({outcome: life_table(outcome, own) for outcome, own in timelines.items()}),
+        together({group: _prepare(fitter, model, group) for group in groups_of(study)}),
+    )
+    for group, own in prepared.items():
+        for outcome in own.keys() & tables:
+            if isinstance(crude := tables[outcome].hazard_ratio(Gate.of(study), group)[0], Absent):
+                own[outcome] = crude if own[outcome] != UNADJUSTED else UNADJUSTED
+    groups = yield from together({group: _adjust(fitter, own) for group, own in prepared.items()})
+    return Compared(tables, groups)
+
+
+def _prepare(
+    fitter: Fitter, model: RiskModel | None, group: Group
+) -> Program[dict[str, Prepared | Absent]]:
+    """The regression of the treatment, and that of each outcome."""
+    comparison, ends = comparison_of(fitter.plan.study), followed_until(fitter.plan.study)
+    # The treatment comes last, so it is the one given up if the covariates determine it.
+    variables, responses = (*comparison.adjust_for, TREATMENT), (TREATMENT, *comparison.outcomes)
+
+    def prepare(response: str) -> Program[Prepared | Absent]:
+        if not comparison.adjust_for:
+            return known(UNADJUSTED)
+        sample = Sample(
+            response=response,
+            complete=variables,
+            group=group,
+            model=None if group == "all" else model,
+            until=ends.get(response),
+        )
+        covariates = tuple(name for name in variables if name != response)
+        return fitter.prepare(sample, Regression(outcome=response, covariates=covariates))
+
+    return together({name: prepare(name) for name in responses})
+
+
+def _adjust(fitter: Fitter, prepared: dict[str, Prepared | Absent]) -> Program[Adjusted]:
+    def regress(own: Prepared) -> Program[list[Fitted]]:
+        design, few = own.problem.design, own.sized.few_events
+        # Alone in a Cox model, a level's sums would be the times of the few who leave it early.
+        names = [n for (n,), cells in few.items() if not (cells and own.problem.risk_sets)]
+        return fitter.fit(own, [design, *(design.only([n]) for n in names if n != TREATMENT)])
+
+    if isinstance(propensity := prepared.pop(TREATMENT), Absent):
+        return Adjusted(dict.fromkeys(prepared, ONE_ARM if propensity == NO_EVENTS else propensity))
+    usable = {name: own for name, own in prepared.items() if isinstance(own, Prepared)}
+    fits, (differences, weighted) = yield from both(
+        together({name: regress(own) for name, own in usable.items()}),
+        _weigh(fitter, propensity, usable),
+    )
+    outcomes: dict[str, Regressions | Absent] = {
+        n: own for n, own in prepared.items() if isinstance(own, Absent)
+    }
+    for name, (multivariate, *univariate) in fits.items():
+        outcomes[name] = Regressions(usable[name], multivariate, univariate, weighted[name])
+    return Adjusted(outcomes, differences, propensity.heads.patients)
 
 
 def _weigh(
-    plan: Plan, population: Population, spread: Spread, usable: dict[str, intervals.Intervals]
-) -> Program[tuple[Spread | None, dict[str, Estimate | Absent]]]:
-    weighting = yield from propensity.fit_weighting(plan, population, spread)
-    if not isinstance(weighting, Weighting):
-        return None, dict.fromkeys(usable, weighting)
-    queries = {
-        outcome: propensity.WeightedCounts(
-            outcome=outcome, population=population, weighting=weighting, intervals=own
+    fitter: Fitter, propensity: Prepared, outcomes: dict[str, Prepared]
+) -> Program[tuple[list[Difference], dict[str, Fitted | Absent]]]:
+    design, heads = propensity.problem.design, propensity.heads
+    (fit,) = yield from fitter.fit(propensity, [design])
+    faults = [own.estimate for own in fit.coefficients]
+    weighting: Weighting | Absent = NO_OVERLAP if SEPARATION in faults else UNSETTLED
+    if SEPARATION not in faults and UNSETTLED not in faults:
+        weighting = Weighting(
+            design=design, point=fit.point, treated_share=heads.events / heads.patients
         )
-        for outcome, own in usable.items()
-    }
+
+    def weighted(own: Prepared) -> Program[Fitted | Absent]:
+        if isinstance(weighting, Absent):
+            return (yield from known(weighting))
+        return (yield from fitter.fit(own, [own.problem.design.only([TREATMENT])], weighting))[0]
+
     return (
         yield from both(
-            balance.measure(plan, population, weighting),
-            together({o: propensity.weighted_ratio(plan, q, spread) for o, q in queries.items()}),
+            balance.measure(
+                fitter.plan, propensity, None if isinstance(weighting, Absent) else weighting
+            ),
+            together({name: weighted(own) for name, own in outcomes.items()}),
         )
     )

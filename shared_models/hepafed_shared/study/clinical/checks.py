@@ -10,12 +10,13 @@ from hepafed_shared.study.clinical.catalogue import (
     score_variables,
     scores_of,
 )
-from hepafed_shared.study.columns import Category, Level, Number, Variable, token
+from hepafed_shared.study.columns import Category, ColumnOutcome, Level, Number, Variable, token
 from hepafed_shared.study.declarations import Declarations
 from hepafed_shared.study.description import MOST_GROUPS
 
 MOST_COEFFICIENTS = 40
 """A site's sums for a Cox model grow with the square of this."""
+MOST_IN_A_REGRESSION = 60
 
 
 def conversion(study: Declarations, key: str) -> float:
@@ -107,6 +108,52 @@ def check_comparison(study: Declarations) -> None:
             f"comparison.adjust_for: these take {width} coefficients, and the limit is "
             f"{MOST_COEFFICIENTS}"
         )
+
+
+def check_regressions(study: Declarations) -> None:
+    known = characteristics(study)
+    numbers = [name for name, variable in known.items() if isinstance(variable, Number)]
+    for name, model in study.regressions.items():
+        key = f"regressions.{name}"
+        if isinstance(known.get(model.outcome), Category):
+            raise ValueError(
+                f"{key}.outcome: {model.outcome!r} is a category. Declare it in [outcomes], with "
+                "its positive levels."
+            )
+        study.require(f"{key}.outcome", model.outcome, [*study.outcomes, *numbers])
+        outcome, widths = study.outcomes.get(model.outcome), {}
+        for covariate in model.covariates:
+            study.require(f"{key}.covariates", covariate, known)
+            if isinstance(outcome, ColumnOutcome) and covariate == outcome.column:
+                raise ValueError(f"{key}.covariates: {covariate!r} is the outcome's own column")
+            variable = known[covariate]
+            widths[covariate] = len(variable.levels) - 1 if isinstance(variable, Category) else 1
+        for covariate, level in model.reference.items():
+            _require_levels(study, f"{key}.reference.{covariate}", known[covariate], [level])
+        width = sum(widths.values()) + sum(widths[a] * widths[b] for a, b in model.interactions)
+        for covariate, knots in model.splines.items():
+            if not isinstance(variable := known[covariate], Number):
+                raise ValueError(
+                    f"{key}.splines: {covariate!r} is a category, and a spline needs a number"
+                )
+            low, high = variable.range
+            if isinstance(knots, tuple) and not low <= knots[0] < knots[-1] <= high:
+                raise ValueError(
+                    f"{key}.splines.{covariate}: the knots must be from {low:g} to {high:g}"
+                )
+            width += (knots if isinstance(knots, int) else len(knots)) - 2
+        if width > MOST_IN_A_REGRESSION:
+            raise ValueError(
+                f"{key}: it takes {width} coefficients, and the limit is {MOST_IN_A_REGRESSION}"
+            )
+        if model.follow_up and not (outcome and outcome.timed):
+            raise ValueError(f"{key}.follow_up: {model.outcome!r} has no follow-up time")
+        if study.private and (model.adjust_for_site or model.missing == "impute"):
+            own = "adjust_for_site" if model.adjust_for_site else "missing"
+            raise ValueError(
+                f"{key}.{own}: under differential privacy a regression uses complete rows, and "
+                "cannot adjust for the site. Remove the key, or privacy.epsilon."
+            )
 
 
 def _require_levels(

@@ -121,9 +121,9 @@ def read_follow_up(reader, done):
             who = groups[name] & (atoms.arm == arm)
             for time in curve.times if curve else []:
                 reader.reads(who & atoms.event & (atoms.until <= time))
-            for time, counts in (effect.panel.at_risk or {}).items():
+            for time, counts in effect.panel.at_risk.items():
                 if counts[arm] is not None:
-                    reader.reads(who & (atoms.until > time), counts[arm])
+                    reader.reads(who & (atoms.until >= time), counts[arm])
 
 
 def reader_of(done, name):
@@ -134,9 +134,9 @@ def reader_of(done, name):
         event = (patients.death_event == 1) & (patients.death_time <= 500)
         times = {300, 1e9}
         for effect in effects_drawn(done).values():
-            times |= {*(effect.panel.at_risk or {})}
+            times |= {time - 0.25 for time in effect.panel.at_risk}
             times |= {t for curve in effect.panel.curves if curve for t in curve.times}
-        times, left = np.sort(list(times)), patients.death_time.clip(0, 500) + 0.5 * ~event
+        times, left = np.sort(list(times)), patients.death_time.clip(0, 500)
         until = times[np.searchsorted(times, left)]
         factors["level"] = list(zip(factors.level, event, until, strict=True))
     reader = Reader(factors)

@@ -4,91 +4,90 @@ import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.api as sm
-from hypothesis import given, settings
-from hypothesis import strategies as st
 from lifelines import CoxPHFitter, KaplanMeierFitter
-from lifelines.statistics import logrank_test
+from lifelines.statistics import logrank_test, proportional_hazard_test
+from statsmodels.duration.survfunc import CumIncidenceRight
 
-from hepafed_shared.analyses.treatment.intervals import Intervals
 from hepafed_shared.data.loading import load_sites
-from hepafed_shared.stats.estimate import Estimate
-from hepafed_shared.stats.survival import TwoArms
 from hepafed_shared.study.file import load_study
-from tests.support.clinical import estimates, run, run_trial, sites_of, trial_study, trial_table
+from tests.support.clinical import run, run_trial, sites_of, trial_study, trial_table
+
+COLUMNS = ["age", "stage1", "stage2", "stage3"]
+GROUPS = ["all", "high_risk", "low_risk"]
 
 
-def followed(done, outcome, group="all", intervals=None):
-    """The group's rows, with exact times or with the number of their last interval."""
-    rows, end = done.pooled, done.study.comparison.follow_up
+def followed(done, outcome, group="all"):
+    rows, end = done.pooled[done.pooled.arm < 2], done.study.comparison.follow_up
     rows = rows if group == "all" else rows[rows.high == (group == "high_risk")]
     time = rows[f"{outcome}_time"]
-    rows = rows.assign(
-        time=time.clip(0, end), event=(rows[f"{outcome}_event"] == 1) & (time <= end)
-    )
-    if intervals:
-        rows["time"] = intervals.last(rows.time.to_numpy(), rows.event.to_numpy())
+    status = rows[f"{outcome}_event"].where(time <= end, 0)
+    rows = rows.assign(time=time.clip(0, end), status=status, event=status == 1)
     for level in (1, 2, 3) if "stage" in rows else ():
         rows[f"stage{level}"] = (rows.stage == level).where(rows.stage.notna()).astype(float)
     return rows
 
 
-def cox(rows, columns):
-    rows = rows.dropna(subset=columns)
-    scale = rows[columns].std().to_numpy()
-    model = sm.PHReg(rows.time, rows[columns] / scale, rows.event, ties="efron")
-    fit = model.fit(start_params=model.fit(method="bfgs").params, tol=1e-12)
-    return np.column_stack([fit.params, fit.bse]) / scale[:, None]
+def cox(rows, columns, **more):
+    rows = rows.dropna(subset=columns)[[*columns, "time", "event", *more.values()]]
+    options = {"step_size": 0.5, "precision": 1e-10, "r_precision": 1e-14}
+    return CoxPHFitter().fit(
+        rows, "time", "event", robust=bool(more), fit_options=options, **more
+    ), rows
 
 
-def pairs(*results):
-    return np.array([[found.value, found.error] for found in results])
+def agrees(found, key, estimate, error, within):
+    """`within` is in standard errors."""
+    low, high = np.log(found[f"{key}_ci"])
+    assert np.log(found[key]) == pytest.approx(estimate, abs=within * error + 1e-3)
+    assert (high - low) / 3.92 == pytest.approx(error, rel=within / 2 + 0.002)
 
 
-def check_cox(done, outcome, columns, groups):
-    """Returns how far the treatment's log hazard ratios are from the exact-time fits'."""
-    timeline, distances = done.found.timelines[outcome], []
+def check_cox(done, outcome, columns, groups=("all",)):
     for group in groups:
-        crude = done.found.tables[outcome].arms(group).hazard_ratio()
-        tied = followed(done, outcome, group, timeline.intervals)
-        np.testing.assert_allclose(pairs(crude), cox(tied, ["arm"]), atol=1e-6, rtol=0)
-        fit = done.found.groups[group].regressions[outcome]
-        tied = followed(done, outcome, group, timeline.of_complete_rows[group])
-        found = pairs(*fit.multivariate, fit.treatment)
-        np.testing.assert_allclose(found, cox(tied, [*columns, "arm"]), atol=1e-6, rtol=0)
-        alone = cox(tied.dropna(subset=columns), columns[:1])
-        np.testing.assert_allclose(pairs(fit.univariate[0]), alone, atol=1e-6, rtol=0)
-        exact = followed(done, outcome, group)
-        distances.append(crude.value - cox(exact, ["arm"])[0, 0])
-        distances.append(fit.treatment.value - cox(exact, [*columns, "arm"])[-1, 0])
-    return np.abs(distances).max()
+        found, rows = done.results("comparison")[outcome][group], followed(done, outcome, group)
+        for key, own, within in (
+            ("hazard_ratio", [], 0.005),
+            ("adjusted_hazard_ratio", columns, 0.04),
+        ):
+            fit, _ = cox(rows, [*own, "arm"])
+            agrees(found, key, fit.params_["arm"], fit.standard_errors_["arm"], within)
 
 
-def test_pbc3_gives_its_published_coefficients(real_data):
+def check_curves(done, outcome):
+    """Every drawn point, and every number at risk. Returns how many there were."""
+    points = 0
+    for group, found in done.results("comparison")[outcome].items():
+        for arm, name in enumerate(("reference", "treated")):
+            if curve := found["curves"][name]:
+                rows = followed(done, outcome, group).query(f"arm == {arm}")
+                truth = CumIncidenceRight(rows.time, rows.status)
+                risks = np.r_[0, truth.cinc[0]][
+                    np.searchsorted(truth.times, curve["times"], "right")
+                ]
+                np.testing.assert_allclose(curve["risks"], risks, atol=0.006)
+                assert (rows.time >= curve["times"][-1]).sum() >= 5
+                at_risk = curve["at_risk"]
+                assert at_risk["patients"] == [(rows.time >= t).sum() for t in at_risk["times"]]
+                points += len(risks) + len(at_risk["times"])
+    return points
+
+
+def test_pbc3_gives_its_published_coefficients_and_true_curves(real_data):
     study = load_study(real_data / "pbc3.toml", ["training.rounds=10"])
-    done = run(study, load_sites(study, real_data / "pbc3.csv"), estimates)
-    crude = done.found.tables["failure_2y"].arms("all").hazard_ratio()
-    adjusted = done.found.groups["all"].regressions["failure_2y"].treatment
-    assert [crude.value, adjusted.value] == pytest.approx([-0.0585, -0.4966], abs=0.025)
-    assert [crude.error, adjusted.error] == pytest.approx([0.2109, 0.2256], abs=0.002)
-    assert check_cox(done, "failure_2y", ["alb", "bili"], ["all"]) < 0.025
-    # Equal on the same intervals. With a few dozen events, those can be too wide for the 0.025.
-    assert check_cox(done, "failure_2y", ["alb", "bili"], ["high_risk", "low_risk"]) < 0.04
-
-
-@given(st.lists(st.integers(0, 3), min_size=1, max_size=60))
-def test_every_interval_holds_enough_events_and_the_first_takes_the_rest(counts):
-    cuts, events = np.arange(1.0, len(counts) + 1), np.array(counts, float)
-    ends = Intervals.holding(cuts, events, 5, np.array([0])).ends
-    held = np.bincount(np.searchsorted(ends, cuts), events)
-    assert len(held) == 1 or held.min() >= 5
-    assert (held[1:] < 5 + 3).all()
+    done = run(study, load_sites(study, real_data / "pbc3.csv"))
+    found = done.results("comparison")["failure_2y"]["all"]
+    agrees(found, "hazard_ratio", -0.0585, 0.2109, 0.005)
+    agrees(found, "adjusted_hazard_ratio", -0.4966, 0.2256, 0.01)
+    check_cox(done, "failure_2y", ["alb", "bili"])
+    assert check_curves(done, "failure_2y") > 20
+    assert found["curves"]["reference"]["risks"][-1] == pytest.approx(0.487, abs=0.005)
 
 
 @pytest.mark.parametrize("outcome", ["death", "bleeding"])
 def test_prova(real_data, outcome):
     table = pd.read_csv(real_data / "prova.csv")
     table["site"] = (table.id % 4).astype(str)
-    event = {"positive": [1], "negative": [0], "horizon": 365}
+    event = {"positive": [1], "negative": [0], "horizon": 180}
     study = trial_study(
         variables={
             "bili": {"type": "number", "range": [1, 1000], "log": True},
@@ -106,84 +105,141 @@ def test_prova(real_data, outcome):
             "adjust_for": ["bili", "coag", "sex"],
         },
     )
-    done = run(study, sites_of(study, table), estimates)
-    assert check_cox(done, outcome, ["bili", "coag", "sex"], ["all"]) < 0.025
+    check_cox(run(study, sites_of(study, table)), outcome, ["bili", "coag", "sex"])
 
 
-@settings(max_examples=3)
-@given(st.integers(0, 1000))
-def test_cox_on_random_trials(seed):
-    done = run_trial(trial_table(seed, 700), estimates)
-    assert check_cox(done, "death", ["age", "stage1", "stage2", "stage3"], ["all"]) < 0.025
-    table = done.found.tables["death"]
-    assert table.events.sum(axis=(0, 1)).min() >= 5
-    assert set(done.found.timelines["death"].marks) <= set(table.ends)
-    assert done.exchanges <= 25
+def comparison(**keys):
+    return trial_study().comparison.model_dump() | keys
 
 
 @pytest.fixture(scope="module")
 def trial():
-    return run_trial(trial_table(5, 900), estimates)
+    return run_trial(trial_table(5, 1500), comparison=comparison(outcomes=["death", "rash"]))
 
 
-def test_kaplan_meier_and_log_rank(trial):
-    intervals, arms = (
-        trial.found.timelines["death"].intervals,
-        trial.found.tables["death"].arms("high_risk"),
-    )
-    tied, exact = (followed(trial, "death", "high_risk", own) for own in (intervals, None))
-    first, second = (rows for _, rows in tied.groupby("arm"))
+def test_hazard_ratios_and_curves_in_each_risk_group(trial):
+    check_cox(trial, "death", COLUMNS)
+    check_cox(trial, "death", COLUMNS, ["high_risk"])
+    assert check_curves(trial, "death") > 50
+
+
+def test_log_rank_and_the_bands(trial):
+    found = trial.results("comparison")["death"]["high_risk"]
+    first, second = (rows for _, rows in followed(trial, "death", "high_risk").groupby("arm"))
     expected = logrank_test(first.time, second.time, first.event, second.event)
-    assert arms.log_rank() == pytest.approx(expected.p_value)
-    fit = KaplanMeierFitter().fit(second.time, second.event, timeline=range(1, len(intervals) + 1))
-    expected = fit.survival_function_.join(fit.confidence_interval_).to_numpy().T
-    np.testing.assert_allclose(arms.kaplan_meier()[..., 1], expected, atol=1e-9)
-    second = exact[exact.arm == 1]
-    expected = KaplanMeierFitter().fit(second.time, second.event).predict(intervals.ends)
-    np.testing.assert_allclose(arms.kaplan_meier()[0, :, 1], expected, atol=0.002)
+    assert found["log_rank_p"] == pytest.approx(expected.p_value, rel=1e-3)
+    curve = found["curves"]["treated"]
+    fit = KaplanMeierFitter().fit(second.time, second.event, timeline=curve["times"])
+    np.testing.assert_allclose(
+        [curve["high"], curve["low"]], 1 - fit.confidence_interval_.T, atol=0.003
+    )
+
+
+def weighted(rows):
+    rows = rows.dropna(subset=COLUMNS)
+    chance = sm.Logit(rows.arm, sm.add_constant(rows[COLUMNS])).fit(disp=0).predict()
+    share = rows.arm.mean()
+    return rows.assign(weight=np.where(rows.arm == 1, share / chance, (1 - share) / (1 - chance)))
 
 
 def test_weighting_matches_statsmodels_and_lifelines(trial):
-    columns = ["age", "stage1", "stage2", "stage3"]
-    intervals = trial.found.timelines["death"].of_complete_rows["all"]
-    rows = followed(trial, "death", "all", intervals).dropna(subset=columns)
-    chance = sm.Logit(rows.arm, sm.add_constant(rows[columns])).fit(disp=0).predict()
-    share = rows.arm.mean()
-    rows["weight"] = np.where(rows.arm == 1, share / chance, (1 - share) / (1 - chance))
-    fit = CoxPHFitter().fit(
-        rows[["time", "event", "arm", "weight"]],
-        "time",
-        "event",
-        weights_col="weight",
-        robust=True,
-        fit_options={"precision": 1e-12, "r_precision": 1e-16},
-    )
-    adjusted = trial.found.groups["all"]
-    found = adjusted.weighted_ratios["death"]
-    assert found.value == pytest.approx(fit.params_["arm"], abs=1e-6)
-    # The residuals of lifelines ignore ties; the next test is exact.
-    assert found.error == pytest.approx(fit.standard_errors_["arm"], rel=0.01)
+    rows = weighted(followed(trial, "death"))
+    fit, _ = cox(rows, ["arm"], weights_col="weight")
+    found = trial.results("comparison")["death"]["all"]
+    agrees(found, "weighted_hazard_ratio", fit.params_["arm"], fit.standard_errors_["arm"], 0.03)
     arms = [own for _, own in rows.groupby("arm")]
-    gap = np.diff([np.average(own.age, weights=own.weight) for own in arms])[0]
-    expected = gap / np.sqrt(np.mean([own.age.var() for own in arms]))
-    assert adjusted.spread.differences(adjusted.weighted)[0] == pytest.approx(expected, abs=1e-5)
-    assert abs(expected) < 0.1 < adjusted.spread.differences()[0]
+    spread = np.sqrt(np.mean([own.age.var() for own in arms]))
+    after = np.diff([np.average(own.age, weights=own.weight) for own in arms])[0] / spread
+    before = np.diff([own.age.mean() for own in arms])[0] / spread
+    shown = [float(cell.replace("−", "-")) for cell in trial.table("balance").rows[0][1:3]]
+    assert shown == pytest.approx([before, after], abs=0.015) and abs(after) < 0.1 < before
 
 
-def test_the_robust_error_is_the_infinitesimal_jackknifes():
-    random = np.random.default_rng(0)
-    cells, weights = random.integers([2, 3, 2], size=(40, 3)), random.uniform(0.3, 3, 40)
+def test_an_outcome_without_a_time_is_adjusted_too(trial):
+    found, rows = trial.results("comparison")["rash"]["all"], weighted(followed(trial, "death"))
+    for key, own, columns in (
+        ("odds_ratio", trial.pooled, []),
+        ("adjusted_odds_ratio", rows, COLUMNS),
+    ):
+        fit = sm.Logit(own.rash, sm.add_constant(own[[*columns, "arm"]])).fit(disp=0)
+        agrees(found, key, fit.params["arm"], fit.bse["arm"], 0.001)
+    design = sm.add_constant(rows.arm)
+    fit = sm.GLM(rows.rash, design, sm.families.Binomial(), var_weights=rows.weight).fit(
+        cov_type="HC0"
+    )
+    agrees(found, "weighted_odds_ratio", fit.params["arm"], fit.bse["arm"], 0.001)
+    fit = sm.WLS(rows.rash, design, rows.weight).fit(cov_type="HC0")
+    assert found["weighted_risk_difference_ci"] == pytest.approx(
+        fit.conf_int().loc["arm"].tolist(), abs=1e-4
+    )
+    assert trial.table("adverse-events") is None and trial.table("logistic-rash")
+    assert trial.table("odds-ratios").rows[1][6].startswith(f"{found['adjusted_odds_ratio']:.2f}")
+    assert "The odds of “rash” were not clearly different" in trial.found[-1].headline
 
-    def table(each):
-        sums = np.zeros((2, 3, 2))
-        np.add.at(sums, tuple(cells.T), each)
-        return TwoArms(*sums)
 
-    def fit(weights):
-        counts = table(1).events.sum(axis=1)
-        return table(weights).weighted_hazard_ratio(counts, table(weights**2))
+def test_a_ratio_that_changes_with_time_is_found_as_lifelines_finds_it():
+    table = trial_table(7, 900)
+    late = (table.drug == "novel") & (table.days > 150)
+    table["days"] = np.where(late, 150 + (table.days - 150) / 3, table.days) + table.index * 1e-4
+    done = run_trial(table, adjust_for=["age"])
+    found, rows = done.results("comparison")["death"]["all"], followed(done, "death")
+    for key, columns in (("", ["arm"]), ("adjusted_", ["age", "arm"])):
+        expected = proportional_hazard_test(*cox(rows, columns), "rank").summary.p["arm"]
+        assert np.log(found[f"{key}proportional_hazards_p"]) == pytest.approx(
+            np.log(expected), rel=0.03
+        )
+        assert expected < 0.01
+    assert "changed with time" in done.found[-1].headline
 
-    found = fit(weights)
-    assert isinstance(found, Estimate)
-    moves = [(fit(weights * (1 + 1e-5 * one)).value - found.value) / 1e-5 for one in np.eye(40)]
-    assert found.error == pytest.approx(np.linalg.norm(moves), rel=1e-4)
+
+def with_competing_events(seed, size):
+    table = trial_table(seed, size)
+    other = np.ceil(np.random.default_rng(seed).exponential(500, size))
+    table = table.assign(
+        died=np.where(other < table.days, 2, table.died), days=np.minimum(other, table.days)
+    )
+    outcomes = trial_study().model_dump()["outcomes"]
+    outcomes["death"]["competing"] = [2]
+    return table, outcomes
+
+
+def test_competing_events_give_cumulative_incidence_and_cause_specific_ratios():
+    table, outcomes = with_competing_events(8, 1500)
+    done = run_trial(table, outcomes=outcomes, adjust_for=["age"])
+    check_cox(done, "death", ["age"], GROUPS)
+    assert check_curves(done, "death") > 40
+    curve, rows = (
+        done.results("comparison")["death"]["all"]["curves"]["treated"],
+        followed(done, "death").query("arm == 1"),
+    )
+    naive = 1 - KaplanMeierFitter().fit(rows.time, rows.event).predict(curve["times"][-1])
+    assert naive > curve["risks"][-1] + 0.05
+    assert "cause-specific hazard of" in done.found[-1].headline
+    assert "Cause-specific" in done.table("hazard-ratios").note
+
+
+def test_an_outcome_that_is_not_compared_has_its_risk_at_the_horizon():
+    table, outcomes = with_competing_events(9, 1500)
+    done = run_trial(
+        table, outcomes=outcomes, comparison=comparison(outcomes=["rash"], adjust_for=[])
+    )
+    for arm, cell in enumerate(done.table("adverse-events").rows[1][1:3]):
+        rows = followed(done, "death").query(f"arm == {arm}")
+        truth = CumIncidenceRight(rows.time, rows.status)
+        assert cell.startswith(f"{truth.cinc[0][truth.times <= 300][-1]:.1%} (")
+
+
+def test_those_who_leave_at_a_time_are_still_at_risk_then():
+    table = trial_table(10, 1500)
+    outcomes = trial_study().model_dump()["outcomes"]
+    outcomes["death"]["horizon"] = 12.0
+    table["days"] = table.days // 30
+    done = run_trial(
+        table, outcomes=outcomes, comparison=comparison(follow_up=36.0, adjust_for=["age"])
+    )
+    check_cox(done, "death", ["age"])
+    check_curves(done, "death")
+    assert (
+        len(done.results("comparison")["death"]["all"]["curves"]["treated"]["at_risk"]["times"])
+        == 5
+    )

@@ -7,8 +7,8 @@ import pytest
 from lifelines import CoxPHFitter
 from statsmodels.stats.proportion import confint_proportions_2indep
 
-from hepafed_server.report.drawing import svg
 from hepafed_server.report.findings import Figure, Table
+from hepafed_server.report.rendering import drawn
 from tests.support.clinical import run_trial, trial_study, trial_table
 
 
@@ -20,7 +20,7 @@ def overall(table, **study):
             assert not {"nan", "inf"} & {
                 word.strip("()") for row in part.rows for cell in row for word in cell.split()
             }
-    assert done.exchanges <= 27  # The two chapters, one after the other.
+    assert done.exchanges <= 27  # The two analyses, one after the other.
     return done, done.results("comparison")["death"]["all"]
 
 
@@ -32,11 +32,18 @@ def test_results_figures_and_adverse_events():
     assert low < np.exp(-0.4) < high < found["hazard_ratio"] * 1.1 and "reason" not in found
     figures = [part for finding in done.found for part in finding.parts if isinstance(part, Figure)]
     assert [figure.name for figure in figures] == ["flow", "kaplan-meier-death", "balance"]
-    assert all("novel" in svg(figure.draw, figure.size, "f") for figure in figures[:2])
+    with drawn(figures[1].draw, figures[1].size) as figure:
+        assert [label.get_text() for label in figure.axes[1].get_yticklabels()] == [
+            "usual",
+            "novel",
+        ]
+        assert len({line.get_marker() for line in figure.axes[0].lines}) == 2
     counts = table.groupby("drug").rash.agg(["sum", "size"]).to_numpy().ravel()
     low, high = confint_proportions_2indep(*counts, method="newcomb")
     assert (
-        done.table("adverse-events").rows[1][3].endswith(f"({100 * low:.1f} to {100 * high:.1f})")
+        done.table("adverse-events")
+        .rows[1][3]
+        .endswith(f"({100 * low:.1f} to {100 * high:.1f})".replace("-", "−"))
     )
 
 
@@ -64,7 +71,10 @@ def test_no_events_and_no_time():
     document["comparison"] |= {"follow_up": 0.5, "outcomes": ["death", "rash"]}
     done, found = overall(trial_table(2, 300), comparison=document["comparison"])
     assert set(found["reasons"].values()) == {"not estimable: there are no events"}
-    assert "no follow-up time" in done.results("comparison")["rash"]["low_risk"]["reason"]
+    assert (
+        "no follow-up time"
+        in done.results("comparison")["rash"]["low_risk"]["reasons"]["hazard_ratio"]
+    )
 
 
 @pytest.mark.parametrize(
@@ -116,7 +126,42 @@ def test_differential_privacy_keeps_a_crude_ratio_with_its_noise():
 def test_the_opening_gives_both_hazard_ratios():
     done, found = overall(trial_table(1, 1500))
     text = done.found[-1].headline
-    assert text.startswith("The hazard of “death” over the whole follow-up was lower with novel")
+    assert text.startswith(
+        "Over up to 500 time units of follow-up (not only the first 300), the hazard of"
+    )
+    assert "“death” was lower with novel" in text and text.endswith("is observational.")
     assert f"after adjustment: hazard ratio {found['adjusted_hazard_ratio']:.2f} (" in text
     assert f"and {found['hazard_ratio']:.2f} (" in text and ") unadjusted." in text
-    assert "The treatment's effect did not clearly differ" in text
+    differs = float(done.table("hazard-ratios").rows[4][5]) < 0.05
+    assert f"The treatment's effect {'differed' if differs else 'did not clearly differ'}" in text
+
+
+def test_a_randomised_trial_with_labelled_arms_opens_with_the_crude_ratio():
+    comparison = trial_study().comparison.model_dump() | {"randomized": True, "follow_up": 9000.0}
+    comparison["treatment"]["labels"] = {"treated": "the stent", "reference": "banding"}
+    table = trial_table(1, 1500).assign(died=lambda t: t.died * (t.days <= 1900))
+    done, found = overall(
+        table.assign(days=table.days.clip(0, 1900)),
+        comparison=comparison,
+        data={"time_unit": "days"},
+    )
+    text = done.found[-1].headline
+    assert text.startswith("Over up to 1,900 days of follow-up") and "the stent" in text
+    assert f"banding: hazard ratio {found['hazard_ratio']:.2f} (" in text and ") adjusted." in text
+    assert "observational" not in text + done.found[-1].parts[0]
+    assert done.table("hazard-ratios").columns[1] == "Events, banding"
+
+
+def test_differential_privacy_keeps_a_crude_odds_ratio_for_an_outcome_without_a_time():
+    table, comparison = trial_table(6, 6000), trial_study().comparison.model_dump()
+    table["rash"] = 1 * (table.age + 8 * (table.drug == "novel") > 66)
+    done = run_trial(
+        table, privacy={"epsilon": 2.0}, comparison=comparison | {"outcomes": ["rash"]}
+    )
+    risks = table.groupby("drug").rash.mean()
+    odds, (low, high) = (
+        risks / (1 - risks),
+        done.results("comparison")["rash"]["all"]["odds_ratio_ci"],
+    )
+    assert low < odds["novel"] / odds["usual"] < high < 2 * low
+    assert done.table("odds-ratios").rows[0][1].endswith(f"({low:.2f} to {high:.2f})")

@@ -1,0 +1,1 @@
+"""Logistic, Cox and linear regression on all eligible patients, from sums over sites."""
