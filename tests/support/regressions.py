@@ -7,10 +7,9 @@ from scipy.special import expit
 from hepafed_server.report.sections import regressions as section
 from hepafed_shared.analyses.regression import analysis
 from hepafed_shared.disclosure.gate import Gate
-from hepafed_shared.protocol.plain import run_plain
 from hepafed_shared.protocol.plan import Plan
 from hepafed_shared.protocol.program import drive
-from hepafed_shared.protocol.query import Sum
+from hepafed_shared.protocol.query import RandomSource, Sum
 from hepafed_shared.protocol.rows import Rows
 from hepafed_shared.study.proposal import Roles
 from hepafed_shared.study.schema import Study
@@ -79,23 +78,26 @@ def regression_table(seed=0, size=600, sites=4, lacking=0.0, outcome="bleed"):
     return table
 
 
-def regressed(study, table, seed=0):
+def regressed(study, table, seed=0, seen=None):
     """The finding, from plain sums. Under differential privacy they get the plan's noise, with
-    all of the budget going to the regressions."""
+    all of the budget going to the regressions. Each query and its sum are added to `seen`."""
     sites = {name: Rows(study, own) for name, own in sites_of(study, table).items()}
     roles = Roles(tuple(sorted(sites)), ())
     plan = Plan(study, roles, analysis.releases(study, roles))
     program, random = analysis.run(plan, None), np.random.default_rng(seed)
 
-    def noised(ask):
-        noise = plan.encoding(ask).site_noise * len(sites) ** 0.5
-        exact = np.sum([ask.query.tally(rows) for rows in sites.values()], axis=0)
-        return Sum(exact + random.normal(0, noise, len(exact)), ask.sites, noise)
+    def total(ask):
+        noise, source = (
+            plan.encoding(ask).site_noise * len(sites) ** 0.5,
+            RandomSource(random, None),
+        )
+        values = np.sum([ask.query.answer(rows, source) for rows in sites.values()], axis=0)
+        values = values + random.normal(0, noise, len(values)) if noise else values
+        if seen is not None:
+            seen.append((ask.query, values))
+        return Sum(values, ask.sites, noise)
 
-    if study.private:
-        found = drive(program, lambda asks: list(map(noised, asks)))
-    else:
-        found = run_plain(program, sites, seed)
+    found = drive(program, lambda asks: list(map(total, asks)))
     return section.write(study, roles, Gate.of(study).publish(found))[0]
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from itertools import takewhile
 
 import numpy as np
 
@@ -116,9 +117,13 @@ def run(plan: Plan, context: Context) -> Program[Results]:
     def regress(name: str, own: Prepared) -> Program[RegressionResult]:
         others = [each.heads for other, each in prepared.items() if other != name]
         close = _close_to_another(Gate.of(study), own.heads, others)
-        # Less the training sites' counts, those of a level could be one or two held-out sites' own.
-        levels = any(isinstance(covariate, Factor) for covariate in own.sized.design.covariates)
-        exposed = close or (levels and 0 < len(plan.roles.held_out) < FEWEST_SITES)
+        if family_of(study, models[name].outcome) == "cox":
+            earlier = takewhile(lambda other: other is not own, prepared.values())
+            exposed = any(_nearly_the_same_events(Gate.of(study), own, other) for other in earlier)
+        else:
+            # Less the training sites' counts, a level's could be one or two held-out sites' own.
+            levels = any(isinstance(each, Factor) for each in own.sized.design.covariates)
+            exposed = close or (levels and 0 < len(plan.roles.held_out) < FEWEST_SITES)
         (fit,) = yield from fitter.fit(own, [own.problem.design], exposed=exposed)
         result = _result(study, fit, _patients(study, models[name], own, close), numbers)
         lost = [
@@ -135,6 +140,18 @@ def _close_to_another(gate: Gate, heads: Heads, others: list[Heads]) -> bool:
     gaps = [heads.eligible - heads.patients, *heads.others, *heads.cohorts]
     gaps += [abs(heads.patients - other.patients) for other in others]
     return gate.small(*np.round(gaps, 1))
+
+
+def _nearly_the_same_events(gate: Gate, first: Prepared, second: Prepared) -> bool:
+    """Whether two Cox models total a number over events that differ by a few patients."""
+    if not (first.problem.risk_sets and second.problem.risk_sets):
+        return False
+    gap = first.problem.risk_sets.table.events.sum() - second.problem.risk_sets.table.events.sum()
+    numbers = (
+        {b.variables for b in own.sized.design.blocks if not b.indicators}
+        for own in (first, second)
+    )
+    return gate.small(abs(gap)) and bool(set.intersection(*numbers))
 
 
 def _rounded(study: Study, count: float) -> float:

@@ -138,11 +138,13 @@ class Fitter:
         prepared: Prepared,
         designs: Sequence[Design],
         weighting: Weighting | None = None,
-        exposed: bool = True,
+        exposed: bool = False,
     ) -> Program[list[Fitted]]:
         """Each design is the prepared one, or one of its covariates. They share their exchanges.
 
-        A linear regression is `exposed` if another table sums over all its patients but a few.
+        A linear regression gives the exact total of each number over its patients, and a Cox model
+        over its events. If another table has that total but for a few patients, the regression is
+        `exposed`, and its sums are jittered.
         """
         study, problem = self.plan.study, prepared.problem
         linear = family_of(study, problem.sample.response) == "linear"
@@ -155,6 +157,9 @@ class Fitter:
             problem = problem.model_copy(update={"lone": tuple(p for p in problem.lone if lone[p])})
             prepared = replace(prepared, sized=replace(prepared.sized, lone=lone))
         jitter = linear and (exposed or problem.imputations)
+        if problem.risk_sets and not problem.by_site:
+            valued = {own.variables for own in designs[0].blocks if weighting or not own.indicators}
+            jitter = exposed or bool(valued & prepared.sized.few_spared)
         while active := [solver for solver in solvers if not solver.newton.fit]:
             query = Likelihoods(
                 problem=problem,

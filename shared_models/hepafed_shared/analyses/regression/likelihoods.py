@@ -67,7 +67,7 @@ class Likelihoods(Query):
     candidates: tuple[Candidate, ...] = Field(min_length=1, max_length=_MOST_CANDIDATES)
     weighting: Weighting | None = None
     spread: float = Field(0.0, ge=0, le=1)
-    """Of the jitter, for a linear regression whose exact sums could be subtracted from others."""
+    """Of the jitter, where exact sums could be subtracted from others."""
 
     def size(self, study: Study) -> int:
         self.problem.check(study)
@@ -91,8 +91,12 @@ class Likelihoods(Query):
             else None
         )
         for own in self.candidates:
+            # Cox regression takes several steps, which must see the same weights to converge.
+            random = (
+                problem.steady_random(rows, "jitter") if baseline and self.spread else source.random
+            )
             words: Floats = np.zeros(sum(self._widths(own)))
-            if len(each := weights * jittered(source.random, len(layout.response), self.spread)):
+            if len(each := weights * jittered(random, len(layout.response), self.spread)):
                 with np.errstate(all="ignore"):
                     words = self._words(own, self._sums(rows.study, layout, baseline, own, each))
             parts.append(words if (abs(words) < _ROOM).all() else np.eye(len(words))[-1])

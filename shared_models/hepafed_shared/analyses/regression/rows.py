@@ -1,5 +1,6 @@
 """A regression's rows at a site, with missing covariates imputed from the pooled models."""
 
+import zlib
 from dataclasses import dataclass
 
 import numpy as np
@@ -109,12 +110,16 @@ class Problem(Frozen):
         if self.by_site:  # The site's own means stand for its intercept.
             means = np.nansum(known, axis=0) / np.maximum(np.isfinite(known).sum(axis=0), 1)
             known = np.hstack([known, np.broadcast_to(means, known.shape)])
-        # The draws are the same in each step of a fit, and only the site can know them.
-        secret = int(rows.cached("fingerprint", rows.screened.fingerprint), 16)
-        random = np.random.default_rng([secret, rows.study.seed, models.step])
+        random = self.steady_random(rows, f"imputation {models.step}")
         return Layout(
             own, response, cell, completed(known, models.means, models.precisions, random)
         )
+
+    def steady_random(self, rows: Rows, purpose: str) -> np.random.Generator:
+        """Its draws are the same in each step of a fit, and only the site can know them."""
+        secret = int(rows.cached("fingerprint", rows.screened.fingerprint), 16)
+        label = purpose + self.sample.model_dump_json(exclude={"model"})
+        return np.random.default_rng([secret, rows.study.seed, zlib.crc32(label.encode())])
 
     def without_lone(self, products: Floats, first: int) -> Floats:
         """The upper triangle, where the design's columns start at `first`."""

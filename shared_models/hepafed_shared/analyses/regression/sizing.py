@@ -142,6 +142,8 @@ class Sized:
     """The pairs of columns whose product is not to be sent."""
     few_events: dict[tuple[str, ...], set[int]]
     """Each block's cells that have a few events, or in a logistic model a few without."""
+    few_spared: set[tuple[str, ...]]
+    """The blocks with a cell in which all but a few patients had the event."""
     time_terms: Ints
     """For each column, how many terms of a Cox model's baseline it may be multiplied by: one, and
     one more for each `min_cell` events. More would tell when a few of its patients left."""
@@ -283,6 +285,7 @@ class _CrossTables:
             left_out,
             lone | lone.T,
             {names[at]: set(np.flatnonzero(few[at]).tolist()) for at in kept},
+            {names[at] for at in kept if self.small(self.table(at, len(names))[:-1, 0]).any()},
             np.concatenate([np.zeros(0, int), *map(self._time_terms, kept)]),
             self.counts[np.ix_(places, places)],
             float(self.table(0, 0).sum()),

@@ -10,6 +10,7 @@ from hepafed_shared.analyses.regression.coefficients import Fitted
 from hepafed_shared.analyses.regression.fitting import NO_EVENTS, Fitter, Prepared
 from hepafed_shared.analyses.regression.likelihoods import Weighting
 from hepafed_shared.analyses.regression.sample import TREATMENT, Sample
+from hepafed_shared.analyses.regression.sizing import TOO_FEW
 from hepafed_shared.analyses.treatment import balance
 from hepafed_shared.analyses.treatment.balance import Difference
 from hepafed_shared.analyses.treatment.life_table import Leavers, LifeCounts
@@ -163,7 +164,9 @@ def _weigh(
 
     def weighted(own: Prepared) -> Program[Fitted | Absent]:
         if isinstance(weighting, Absent):
-            return (yield from known(weighting))
+            return weighting
+        if own.sized.few_events.get((TREATMENT,), True):  # The sums would give those few weights.
+            return TOO_FEW
         return (yield from fitter.fit(own, [own.problem.design.only([TREATMENT])], weighting))[0]
 
     return (

@@ -12,6 +12,7 @@ from patsy import dmatrix
 from pydantic import ValidationError
 
 from hepafed_server.report.findings import Table
+from hepafed_shared.analyses.regression.likelihoods import Likelihoods
 from tests.support.clinical import sites_of
 from tests.support.direct import run_study
 from tests.support.regressions import (
@@ -304,3 +305,18 @@ def test_a_private_regression_of_too_few_patients_says_so():
 def test_a_regression_that_cannot_be_run_is_refused(outcome, keys, message):
     with pytest.raises(ValidationError, match=message):
         regression_study(outcome, **keys)
+
+
+@pytest.mark.parametrize(("censored", "given_back"), [(1, False), (30, True)])
+def test_cox_sums_less_the_total_do_not_give_a_lone_censored_patient(censored, given_back):
+    table = regression_table(size=300).assign(died=lambda t: 1 * (t.index >= censored))
+    table["days"] = np.where(table.died, table.days, 2000)
+    study, seen = regression_study("death", ["age"]), []
+    regressed(study, table, seen=seen)
+    query, total = next((q, total) for q, total in seen if isinstance(q, Likelihoods))
+    (sums,), (age,) = query.read(total), query.problem.design.covariates
+    of_events = sums.likelihood.gradient[-1] + sums.likelihood.information[0, -1]
+    rest = table.age.sum() - (of_events * age.scale + age.centre * table.died.sum())
+    assert (abs(rest - table.age[:censored].sum()) < 0.5) == given_back
+    found, truth = main_of(study, table)["terms"]["age"], pooled_fit(table, "death", "age")
+    assert found["estimate"] == pytest.approx(truth.iloc[0, 0], abs=0.3 * truth.iloc[0, 1])
