@@ -63,6 +63,11 @@ class Overlaps:
         found = _small(gate, self.both) | _small(gate, only) | _small(gate, neither)
         return np.asarray((found | found.T) & ~np.eye(len(found), dtype=bool))
 
+    def sparse(self, indicators: Bools) -> Bools:
+        """The numbers that many patients do not stand out in, such as a dose or a spline's column.
+        Such a number's product with one level, less that with another, may rest on a few."""
+        return np.asarray(~indicators & (np.diag(self.both) < 0.8 * self.patients))
+
     def usable(self, gate: Gate, indicators: Bools) -> Bools:
         """The columns that may have a coefficient. `indicators` marks those of two values.
 

@@ -117,6 +117,7 @@ class Fitting:
                 "regression", exact.TargetRegression(step=step, target=target), self.sites
             ),
             tolerance,
+            hazards=target.cause is not None,
         )
         found = yield from solver.solve(
             intercepts, np.flatnonzero(design.free), design.indicators, prior, covariance

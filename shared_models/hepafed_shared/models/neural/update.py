@@ -35,7 +35,7 @@ TALLY_WEIGHT = 0.125
 """What a patient adds to the count, and at most to each loss, in clipping norms."""
 LOSS_CAP = 4.0
 """A patient's mean loss over the heads counts up to this."""
-BLUR = 6.0
+BLUR = 24.0
 """Without differential privacy, the noise in a weight's change over a typical patient's term."""
 DAMPING = 50.0
 """Patients added to a noised count that scales a local step, since the count may be near zero."""
@@ -202,8 +202,9 @@ class TuningLoss(Statistic):
         return math.inf  # It is never asked under differential privacy.
 
     def blur(self, study: Study, answer: Floats) -> Floats:
-        """The tuning rows may be few."""
-        return np.asarray(np.r_[0, np.full(len(answer) - 1, 0.25)])
+        """Where the tuning rows are few, they are few at every site, and each adds the cap."""
+        noise = 1.0 if answer[0] < study.privacy.min_cell else 0.25
+        return np.asarray(np.r_[0, np.full(len(answer) - 1, noise)])
 
     def tally(self, rows: Rows) -> Floats:
         totals = [float(len(rows.of("tuning")))]

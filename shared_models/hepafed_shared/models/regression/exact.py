@@ -30,7 +30,10 @@ from hepafed_shared.study.schema import Study
 MOST_STEPS = 25
 MOST_QUERIES = MOST_STEPS + 3
 BLUR = 0.5
-"""About twice one patient's variance in a logistic regression, on columns of unit scale."""
+"""About twice one patient's variance in a logistic regression, on columns of unit scale. A residual
+can be twice as large, so the first step gets twice this."""
+_HAZARD_BLUR = 2.0
+"""A patient's variance is then their cumulative hazard, which the steps count up to this."""
 _DAMPING = 4.0
 """A ridge on the first step alone, so that its noise cannot throw a rare column far."""
 _MOVED = 0.1
@@ -47,6 +50,12 @@ class Step(Frozen):
     """The intercepts, and then the columns' coefficients."""
     lone: tuple[int, ...] = ()
     """The cross products to blur, by their places in the information's upper triangle."""
+
+    def noise(self, hazards: bool) -> Floats:
+        """In that triangle. In the end, each of many intervals has a small part of a variance."""
+        rows, count = np.triu_indices(len(self.point))[0], len(self.point) - len(self.columns)
+        shares = np.where((rows < count) & (self.wanted == "observed"), count**-0.5, 1)
+        return np.asarray(_noise(hazards) * shares * np.isin(np.arange(len(rows)), self.lone))
 
 
 class Regression(Statistic, ABC):
@@ -76,6 +85,11 @@ class Regression(Statistic, ABC):
         value, residuals, variances = table.terms(x @ coefficients, intercepts)
         if not abs(value) < 1e8:  # So far out that the sums would overflow. Newton steps back.
             return np.append(-1e8, np.zeros(self.size(rows.study) - 1))
+        if self.hazards and step.wanted in ("first", "information"):  # These only steer.
+            excess = variances * (
+                1 - _HAZARD_BLUR / variances.sum(axis=1, keepdims=True).clip(_HAZARD_BLUR)
+            )
+            residuals, variances = residuals + excess * (step.wanted == "first"), variances - excess
         first = np.concatenate([[value], residuals.sum(axis=0), residuals.sum(axis=1) @ x])
         if step.wanted == "gradient":
             return first
@@ -86,13 +100,14 @@ class Regression(Statistic, ABC):
         return np.append(first, information[np.triu_indices(len(information))])
 
     def blur(self, study: Study, answer: Floats) -> Floats | None:
-        if self.step.wanted == "first":
-            return np.full(len(answer), BLUR)
-        if not self.step.lone:
-            return None
-        deviations = np.zeros(len(answer))
-        deviations[1 + len(self.step.point) + np.array(self.step.lone)] = BLUR
-        return deviations
+        step = self.step
+        if step.wanted == "first":
+            return np.full(len(answer), 2 * _noise(self.hazards))
+        return np.r_[np.zeros(1 + len(step.point)), step.noise(self.hazards)] if step.lone else None
+
+    @property
+    def hazards(self) -> bool:
+        return False
 
 
 class TargetRegression(Regression):
@@ -100,6 +115,10 @@ class TargetRegression(Regression):
 
     def table(self, rows: Rows) -> Table:
         return self.target.table(rows)
+
+    @property
+    def hazards(self) -> bool:
+        return self.target.cause is not None
 
 
 @dataclass(frozen=True)
@@ -117,6 +136,11 @@ class Solver:
     gate: Gate
     ask: Callable[[Step], Program[Sum]]
     tolerance: float = 1e-5
+    hazards: bool = False
+
+    @property
+    def noise(self) -> float:
+        return _noise(self.hazards)
 
     def solve(
         self,
@@ -129,31 +153,39 @@ class Solver:
         """From the intercepts' starts. `last` is the information that the covariance is to come
         from; with None it comes from the last step's."""
         count, start = len(intercepts), np.r_[intercepts, np.zeros(len(columns))]
-        sizing = Step(wanted="overlaps", columns=tuple(columns.tolist()), point=start)
-        sized, found = yield from both(self.ask(sizing), self._likelihood("first", columns, start))
+        sizing, first = _step("overlaps", columns, start), _step("first", columns, start)
+        sized, found = yield from both(self.ask(sizing), self._likelihood(first))
         overlaps = Overlaps.read(sized.values)
-        usable = overlaps.usable(self.gate, indicators[columns])
+        usable = overlaps.usable(self.gate, two_valued := indicators[columns])
         kept, columns = np.r_[np.ones(count, bool), usable], columns[usable]
+        sparse = np.pad(overlaps.sparse(two_valued)[usable], (count, 0)) & (self.gate.min_cell > 1)
         lone = np.pad(overlaps.lone(self.gate)[np.ix_(usable, usable)], (count, 0))
-        # One interval's patients less the next one's are few, and fewer still in any one column.
-        lone[:count, count:] = count > 1 and self.gate.min_cell > 1
+        lone |= sparse | sparse[:, None]
+        # Few patients of a level may be at risk in an interval.
+        lone[:count, count:] |= two_valued[usable] & (self.hazards and self.gate.min_cell > 1)
         places, prior = np.flatnonzero(lone[np.triu_indices(len(lone))]), prior.on(count, columns)
 
         newton = Newton(
             start[kept], prior.penalty + np.diag(_DAMPING * (np.arange(kept.sum()) >= count))
         )
-        information = _positive(found.information[np.ix_(kept, kept)], BLUR)
+        information = _positive(found.information[np.ix_(kept, kept)], 2 * self.noise)
         newton.update(Likelihood(found.value, found.gradient[kept], information))
         fit, prior = yield from self._converge(newton.point, columns, places, prior)
         if last:
-            found = yield from self._likelihood(last, columns, fit.coefficients, places)
-            free = np.diag(fit.covariance) > 0
-            covariance, among = np.zeros_like(fit.covariance), np.ix_(free, free)
-            covariance[among] = np.linalg.pinv(
-                (_positive(found.information) + prior.penalty)[among], hermitian=True
+            fit = yield from self._with_covariance(
+                fit, _step(last, columns, fit.coefficients, places), prior
             )
-            fit = Fit(fit.coefficients, covariance, fit.faults)
         return Solution(columns, fit)
+
+    def _with_covariance(self, fit: Fit, step: Step, prior: Prior) -> Program[Fit]:
+        information = (yield from self._likelihood(step)).information + prior.penalty
+        # Noise in a column's products would take about this much from its own information.
+        blurred = np.triu(symmetric(step.noise(self.hazards)), 1) ** 2
+        information += np.diag(1 / np.diag(information).clip(self.noise) @ blurred)
+        free = np.diag(fit.covariance) > 0
+        covariance, among = np.zeros_like(fit.covariance), np.ix_(free, free)
+        covariance[among] = np.linalg.pinv(_positive(information)[among], hermitian=True)
+        return Fit(fit.coefficients, covariance, fit.faults)
 
     def _converge(
         self, point: Floats, columns: Ints, lone: Ints, prior: Prior
@@ -171,13 +203,13 @@ class Solver:
                     information, len(columns)
                 )
             if moved > _MOVED**2:
-                found = yield from self._likelihood("information", columns, point, lone)
+                found = yield from self._likelihood(_step("information", columns, point, lone))
                 asked_at, information = (
                     point,
-                    _positive(found.information, 0.1 * BLUR * bool(len(lone))),
+                    _positive(found.information, self.noise * bool(len(lone))),
                 )
             else:
-                found = yield from self._likelihood("gradient", columns, point)
+                found = yield from self._likelihood(_step("gradient", columns, point))
                 assert previous
                 information = _secant(
                     information, point - previous[0], previous[1] - found.gradient
@@ -197,13 +229,19 @@ class Solver:
         """The patients' total variance."""
         return max(float(np.diag(information)[: len(information) - columns].sum()), 1e-9)
 
-    def _likelihood(
-        self, wanted: Wanted, columns: Ints, point: Floats, lone: Ints | None = None
-    ) -> Program[Likelihood]:
-        places = () if lone is None else tuple(lone.tolist())
-        step = Step(wanted=wanted, columns=tuple(columns.tolist()), point=point, lone=places)
-        value, gradient, upper = np.split((yield from self.ask(step)).values, [1, 1 + len(point)])
+    def _likelihood(self, step: Step) -> Program[Likelihood]:
+        total = yield from self.ask(step)
+        value, gradient, upper = np.split(total.values, [1, 1 + len(step.point)])
         return Likelihood(float(value[0]), gradient, symmetric(upper))
+
+
+def _step(wanted: Wanted, columns: Ints, point: Floats, lone: Ints | None = None) -> Step:
+    places = () if lone is None else tuple(lone.tolist())
+    return Step(wanted=wanted, columns=tuple(columns.tolist()), point=point, lone=places)
+
+
+def _noise(hazards: bool) -> float:
+    return _HAZARD_BLUR if hazards else BLUR
 
 
 def _positive(matrix: Floats, least: float = 0.0) -> Floats:
