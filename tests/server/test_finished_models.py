@@ -1,6 +1,7 @@
 """A finished model is validated at other sites, with no training."""
 
 import json
+import tomllib
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +12,7 @@ from sklearn.metrics import roc_auc_score
 import hepafed
 from hepafed.scoring.predictor import Predictor
 from hepafed_server.conduct import conduct
+from hepafed_server.report.study import study_file
 from hepafed_server.transport.journal import Journal
 from hepafed_shared.analyses.performance.sizes import GroupSizes
 from hepafed_shared.analyses.planning import plan_of
@@ -21,11 +23,13 @@ from hepafed_shared.models.given import validating
 from hepafed_shared.models.risk_model import RiskModel
 from hepafed_shared.protocol.program import Ask
 from hepafed_shared.protocol.wire import Code, request_bytes
+from hepafed_shared.study.file import study_from
+from hepafed_shared.study.proposal import resolved
 from hepafed_simulation.cohorts import COHORTS
 from hepafed_simulation.consortium import Consortium
 from tests.support.awkward import awkward_study, awkward_table
 from tests.support.direct import DirectLink, run_study
-from tests.support.finished import DECLARED, cohort, trained, validated
+from tests.support.finished import DECLARED, cohort, published_study, run, trained, validated
 from tests.support.released import run_released
 from tests.support.studies import sites_of
 from tests.support.terms import Terms, recorded
@@ -237,3 +241,29 @@ def test_no_sum_of_a_validation_describes_a_few_patients(published, sites):
     plan, seen = recorded(study, patients, bundle)
     faults = Terms(plan, [ask for ask, _ in seen], patients).faults()
     assert not faults, "\n".join(["", *faults])
+
+
+def test_the_reports_study_file_repeats_the_validation_with_that_model_alone(tmp_path):
+    frame, first = cohort(300, 1), run(published_study(), cohort(300, 1, seed=1))
+    assert (
+        resolved(study_from(tomllib.loads(study_file(first.bundle.study)), ""))
+        == first.bundle.study
+    )
+    first.bundle.save(tmp_path / "model")
+    done, path = validated(first.bundle, frame), tmp_path / "study.toml"
+    path.write_text(study_file(done.proposal.study), encoding="utf-8")
+    assert hepafed.simulate(path, frame, model=tmp_path).results == done.results
+    with pytest.raises(HepafedError, match="Give its folder with --model"):
+        hepafed.simulate(path, frame)
+    trained().save(tmp_path / "other")
+    with pytest.raises(HepafedError, match=r"\[given\] pins the model"):
+        hepafed.simulate(path, frame, model=tmp_path / "other")
+
+
+def test_a_regression_runs_beside_a_validation_at_three_sites_and_is_left_out_at_two():
+    regressions = {"main": {"outcome": "death", "covariates": ["age"]}}
+    done = validated(trained(), cohort(300, 3), regressions=regressions)
+    assert done.results["regressions"]["main"]["terms"]["age"]["ratio"] > 1
+    done = validated(trained(), cohort(300, 2), regressions=regressions)
+    assert "regressions" not in done.results
+    assert any("regression in the study file was left out" in str(f.parts) for f in done.findings)

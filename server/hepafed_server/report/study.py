@@ -61,13 +61,18 @@ def study_file(study: Study) -> str:
     """With a line for each key of a section. A TOML writer's layout takes ten times the paper."""
 
     def pair(key: str, value: object) -> str:
+        return f"{toml_key(key)} = {inline(value)}"
+
+    def inline(value: object) -> str:
         if isinstance(value, dict):
-            return f"{toml_key(key)} = {{ {', '.join(pair(*own) for own in value.items())} }}"
-        return f"{toml_key(key)} = {toml_value(value)}"
+            return f"{{ {', '.join(pair(k, own) for k, own in value.items() if own is not None)} }}"
+        return (
+            f"[{', '.join(map(inline, value))}]" if isinstance(value, list) else toml_value(value)
+        )
 
     document = study.model_dump(mode="json", exclude_none=True)
     lines = [pair(key, value) for key, value in document.items() if not isinstance(value, dict)]
     for name, section in document.items():
         if isinstance(section, dict):
-            lines += ["", f"[{name}]", *(pair(*own) for own in section.items())]
+            lines += ["", f"[{name}]", *(pair(k, v) for k, v in section.items() if v is not None)]
     return "\n".join(lines)

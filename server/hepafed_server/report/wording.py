@@ -20,7 +20,7 @@ def in_a_sentence(scorer: str) -> str:
     """As in "AI-AVB", "logistic regression" or "the comorbidity graph model"."""
     text = title(scorer)
     text = text.lower() if scorer not in SCORES and text == text.capitalize() else text
-    return f"the {text}" if text.endswith(" model") else text
+    return f"the {text}" if text.endswith((" model", " equation")) else text
 
 
 def listed(names: Iterable[str]) -> str:

@@ -43,7 +43,8 @@ class InputEntry(Frozen):
     label: str
     allowed: str
     imputed_as: str
-    missing_in_training: float
+    missing_in_training: float | None
+    """None for a published equation."""
 
 
 class OutcomeEntry(Frozen):
@@ -151,7 +152,7 @@ def model_card(study: Study, model: RiskModel, results: Mapping[str, Any], kind:
                 label=study.label(name),
                 allowed=allowed(study.inputs[name]),
                 imputed_as=usual.get(name) or imputed_as(study.inputs[name], summary),
-                missing_in_training=summary.missing,
+                missing_in_training=None if kind == PUBLISHED else summary.missing,
             )
             for name, summary in preprocessing.variables.items()
         ),

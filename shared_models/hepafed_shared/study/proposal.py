@@ -177,7 +177,7 @@ class Proposal(Frozen):
             if members[name].never_left_out and not self.study.private:
                 raise HepafedError(f"The policy of {name} forbids going on without it.")
         if self.study.finished:
-            fewest = FEWEST_SITES if self.study.comparison else 1
+            fewest = FEWEST_SITES if self.study.comparison or self.study.regressions else 1
             if len(self.roles.without(lost).everyone) < fewest:
                 raise HepafedError(
                     f"Without {', '.join(sorted(lost))}, the study would have too few sites, as "
@@ -217,12 +217,14 @@ def require_protocol(protocol: object, release: object) -> None:
 
 
 def _validated_at(study: Study, sites: Sites) -> Study:
-    """The study with all of these sites held out. A treatment comparison needs sums over three
-    sites, so with fewer it is left out, and the report says so."""
+    """The study with all of these sites held out. A treatment comparison and regressions need
+    sums over three sites, so with fewer they are left out, and the report says so."""
     method = study.validation.recalibrate
     everyone = Validation(held_out=sites, internal_share=0.0, tuning_share=0.0, recalibrate=method)
     study = study.model_copy(update={"validation": everyone})
-    return study if len(sites) >= FEWEST_SITES else without_comparison(study)
+    if len(sites) >= FEWEST_SITES:
+        return study
+    return without_comparison(study).model_copy(update={"regressions": {}})
 
 
 def without_comparison(study: Study) -> Study:

@@ -22,14 +22,13 @@ def finished_finding(plan: Plan, model: RiskModel) -> Finding:
     study, kind, given = plan.study, plan.study.model.kind, plan.study.given
     history = " ".join(model_card(study, model, {}, kind).history)
     parts: list[Part] = [
-        f"The study trained nothing. It validated {in_a_sentence(kind)} whose checksum is "
-        f"{model.checksum}. {history} The proposal pinned that model, and the sites answered for "
-        "no other."
+        f"The study trained nothing, and validated {in_a_sentence(kind)}. {history} The proposal "
+        f"pinned it by its checksum, {model.checksum}, and the sites answered for no other model."
     ]
     if len(plan.study.validation.held_out) < FEWEST_SITES:
         parts.append(
             f"With fewer than {FEWEST_SITES} sites, each applied the cell rule to its own answers, "
-            "and any treatment comparison in the study file was left out."
+            "and any treatment comparison or regression in the study file was left out."
         )
     fitted_at = set(map(token, given.fitted_at if given else ()))
     warnings = [SYNTHETIC] if given and given.synthetic else []
@@ -61,10 +60,9 @@ def _equations(study: Study, model: RiskModel) -> Iterator[Table]:
             ]
             for term in own.terms
         ]
+        centred = f". {'Add' if own.centre < 0 else 'Subtract'} {figure(abs(own.centre))}"
         note = "Multiply each term by its coefficient, and add them up"
-        note += (
-            f". Subtract {figure(own.centre)}" * bool(own.centre) + ". Call that z. The risk is "
-        )
+        note += centred * bool(own.centre) + ". Call that z. The risk is "
         if own.baseline_survival is None:
             rows.insert(0, ["Intercept", figure(own.intercept or 0)])
             note += "1 / (1 + exp(−z))."

@@ -121,7 +121,7 @@ def _write(study: Study, roles: Roles, found: Description) -> list[Finding]:
         parts += [risk_figure(study, name, own) for name, own in found.curves.items()]
         described = Finding("Patients", parts, results, _counted(study, roles, found.flow))
         return [described, sample_size_finding(study, table)] if study.inputs else [described]
-    claims = {"6b": rules, "12a": True, "20a": True, "20b": table, "21": found.analysed}
+    claims = {"6b": rules, "12a": study.trains, "20a": True, "20b": table, "21": found.analysed}
     claims["20c"] = table and len(table.columns) > 1
     tripod = [item for item, shown in claims.items() if shown]
     parts.append(_cohorts(study, roles, found))

@@ -23,9 +23,12 @@ _CHOSEN = {
 
 def finding(study: Study, found: Sequence[Assessment]) -> Finding:
     chosen = _CHOSEN[study.training.threshold].format(study.privacy.min_cell)
+    chosen += ". No internal or external patient had a part in it"
+    if study.finished:
+        chosen = "came with the model, and was not chosen on these patients"
     parts: list[Part] = [
         "A patient is at high risk when the predicted risk reaches the threshold. Each threshold "
-        f"{chosen}. No internal or external patient had a part in it.",
+        f"{chosen}.",
         _matrices(study, found),
         _rates(study, found),
     ]

@@ -27,8 +27,9 @@ def finding(study: Study, found: Sequence[Assessment]) -> Finding:
     )
     parts: list[Part] = [
         "The AUC is the chance that a patient who had the outcome was given a higher risk than one "
-        "who did not: 0.5 is a coin toss and 1 is perfect. Internal patients come from the "
-        "training sites and external ones from other sites. Neither were trained on.",
+        "who did not: 0.5 is a coin toss and 1 is perfect."
+        + " Internal patients come from the training sites and external ones from other sites. "
+        "Neither were trained on." * study.trains,
         *_censoring(study, found),
         _aucs(study, found),
         *_c_indices(study, found),

@@ -9,6 +9,7 @@ from hepafed_server.report.wording import Footnotes, entries, title
 from hepafed_shared.analyses.performance.assessment import Assessment
 from hepafed_shared.analyses.performance.subgroups import age_variable, sex_variable
 from hepafed_shared.stats.estimate import Estimate
+from hepafed_shared.study.given import PUBLISHED
 from hepafed_shared.study.schema import Study
 
 _TITLE = "Results by sex and age"
@@ -30,9 +31,10 @@ def finding(study: Study, found: Sequence[Assessment]) -> Finding:
                 entry_of(results, kind, each)[name] = entries({"auc": auc})
     if not rows:
         return Finding(_TITLE, parts or ["There are too few patients or events for any."])
+    middle = "typical age" if study.model.kind == PUBLISHED else "training rows' median"
     note = (
-        "Age is split near the training rows' median. Subgroups' counts are not shown, since they "
-        "could be subtracted from those of other tables."
+        f"Age is split near the {middle}. Subgroups' counts are not shown, since they could be "
+        "subtracted from those of other tables."
     )
     columns = ["Cohort", "Outcome", "Subgroup", *map(title, study.kinds)]
     caption = "AUC in each subgroup (95% interval)"
