@@ -185,7 +185,8 @@ def main() -> None:
     with avb_consortium(options.sites, wired=True, proxied=True) as (live, _):
 
         def propose(*settings: str) -> Path:
-            own = ["validation.held_out=[]", *options.set, *settings]
+            # From scratch, a private network takes its rounds whatever the number of patients.
+            own = ["validation.held_out=[]", "training.start='scratch'", *options.set, *settings]
             return live.propose(live.root / STUDY, *(w for key in own for w in ("--set", key)))
 
         if options.small_disk:

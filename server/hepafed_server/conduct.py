@@ -104,7 +104,7 @@ def conduct(
     found = training.result.results | analyses.result
     sections = {name: extensions.load(extensions.SECTIONS, name) for name in found}
     roles = replace(analyses.plan.roles, empty=training.result.empty)
-    findings = lost_findings(approved, federation.lost, training, analyses)
+    findings = lost_findings(approved, federation.losses.sites, training, analyses)
     for name in sorted(found, key=lambda name: sections[name].position):
         findings += sections[name].write(study, roles, found[name])
     final = model

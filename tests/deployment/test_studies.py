@@ -89,16 +89,16 @@ def test_a_private_study_survives_every_fault_with_the_same_model_and_charges(li
 def test_with_min_sites_training_goes_on_and_statistics_wait(live, study):
     proposal = live.propose(rounds(study, 80, training={"min_sites": 3, "check_every": 1000}))
     run = live.start_run(proposal, "--patience", 1)
-    until(lambda: live.exchange_of(proposal) >= 10, "training")
-    live.kill("d")
-    until(lambda: live.exchange_of(proposal) >= 80 and live.waiting() == {"d": ABSENT}, "the end")
-    live.start_site("d")
-    assert run.wait(240) == 0, live.log("run")
 
     def updates(name):
         released = [e for e in live.audit(name, proposal) if e["event"] == "released"]
         return sum(query[0] == "training" for entry in released for query in entry["queries"])
 
+    until(lambda: updates("d") >= 15, "rounds that share no exchange with a statistic", every=0.2)
+    live.kill("d")
+    until(lambda: live.waiting() == {"d": ABSENT} and updates("a") >= 80, "the end", 300, 0.2)
+    live.start_site("d")
+    assert run.wait(240) == 0, live.log("run")
     assert updates("d") < 79 < updates("a")
     assert "Waiting for d: not connected." in live.log("run")
 

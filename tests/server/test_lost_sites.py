@@ -154,7 +154,9 @@ def test_the_sums_after_a_loss_describe_no_few_patients_but_the_lost_sites(tmp_p
     consortium, asked, requests = Consortium.of(study, sites), {}, Federation._requests
 
     def recording(federation, asks, *rest):
-        asked.update({(federation._sequence, n): (a, federation.lost) for n, a in enumerate(asks)})
+        asked.update(
+            {(federation._sequence, n): (a, federation.losses.sites) for n, a in enumerate(asks)}
+        )
         return requests(federation, asks, *rest)
 
     monkeypatch.setattr(Federation, "_requests", recording)

@@ -11,9 +11,9 @@ from typing import Generic, TypeVar
 
 import numpy as np
 
-from hepafed_server.transport.journal import Exchange, Journal, Loss
+from hepafed_server.transport.journal import Exchange, Journal
 from hepafed_server.transport.link import Link
-from hepafed_shared.analyses.planning import plan_without
+from hepafed_server.transport.losses import Losses
 from hepafed_shared.arrays import Words, unpack
 from hepafed_shared.errors import HepafedError
 from hepafed_shared.protocol import fixed_point
@@ -78,13 +78,12 @@ class Federation:
         without: Collection[str] = (),
     ) -> None:
         """The sites `without` which it is to go on count as lost from where the journal ends."""
-        self._fingerprint, self._plan, self._link = fingerprint, plan, link
+        self._fingerprint, self._link = fingerprint, link
         self._journal, self._on_progress = journal, on_progress
-        self._approved, self._without, self._losses = plan, set(without), journal.losses()
-        self._announced = False
+        self.losses = Losses(plan, journal, without)
+        self._early = True
         self._summed: set[tuple[str, Sites]] = set()
         self._forgone: set[str] = set()
-        self.lost: Sites = ()
         self._sequence = 0
         self._last: dict[str, int] = {}
         """The number of each site's last answer that is known to have arrived."""
@@ -94,6 +93,10 @@ class Federation:
         """For each site, the sum of the `Ask.share`s that it was sent of each release."""
         self.absences: Counter[str] = Counter()
         """For each site, how many training rounds went on without it."""
+
+    @property
+    def _plan(self) -> Plan:
+        return self.losses.plan
 
     def run(self, program: Program[T]) -> T:
         self.roll_call()
@@ -111,6 +114,7 @@ class Federation:
             self.absences = absences.copy()
             with suppress(_RestartError):
                 result = drive(program(plan), self._exchange)
+                self._early = False
                 return Stage(result, plan, self._summed, self._forgone)
 
     def roll_call(self) -> None:
@@ -119,7 +123,7 @@ class Federation:
 
     def announce(self, pooled: Preprocessing) -> None:
         """Tells every site the pooled distributions. A program may call it between exchanges."""
-        self._announced = True
+        self._early = False
         self._exchange([], pooled)
 
     def _exchange(self, asks: list[Ask], pooled: Preprocessing | None = None) -> list[Sum]:
@@ -131,8 +135,8 @@ class Federation:
             self._on_progress(Progress(stage, number, max(expected, number + 1), dict(self._last)))
             entry = self._journal.get(number)
             if entry is None or entry.state == "sent":
-                self._give_up(number, asks, sent=entry is not None)
-            self._lose(number, sent=False)
+                self.losses.record(number, asks, sent=entry is not None, early=self._early)
+            self.losses.apply(number, sent=False)
             if not (left := self._left(asks)) and asks:
                 return [self._forgo(ask) for ask in asks]
             self.exchanges += 1
@@ -142,7 +146,7 @@ class Federation:
             encodings = [self._plan.encoding(ask) for ask in sent]
             requests, places = self._requests(sent, encodings, pooled)
             self._journalled(number, entry, absent, requests)
-            gone = self._lose(number, sent=True)
+            gone = self.losses.apply(number, sent=True)
             whole = [request for request in requests if gone.isdisjoint(request.sites)]
             if entry and entry.state != "sent":
                 words, missing = np.frombuffer(entry.sums, "<u8"), entry.missing
@@ -178,34 +182,15 @@ class Federation:
                 "Resume it with the software, and on the machine, that it began with."
             )
 
-    def _give_up(self, number: int, asks: list[Ask], *, sent: bool) -> None:
-        """Journals the lead's decision, at the first exchange that has no outcome."""
-        if not (new := self._without - {loss.site for loss in self._losses}):
-            return
-        spoilt = sent and any(new.intersection(ask.sites) for ask in asks)
-        if spoilt and self._plan.study.private and not self._announced:
-            raise HepafedError(
-                f"{', '.join(sorted(new))} was lost in the first sums, which a private study "
-                "cannot do without. Little has been spent: cancel it, and propose it again."
-            )
-        self._journal.lose([Loss(site, number, sent) for site in sorted(new)])
-        self._losses = self._journal.losses()
-
-    def _lose(self, number: int, *, sent: bool) -> set[str]:
-        if gone := {loss.site for loss in self._losses if loss[1:] == (number, sent)}:
-            self.lost = tuple(sorted(gone.union(self.lost)))
-            self._plan = plan_without(self._approved, self.lost)
-        return gone
-
     def _left(self, asks: list[Ask]) -> dict[int, Ask]:
         """The asks that still have a site to go to, by their places."""
-        if not self.lost:
+        if not self.losses.sites:
             return dict(enumerate(asks))
         groups = [*(ask.sites for ask in asks), *(sites for _, sites in self._summed)]
-        touched = asks and any(set(self.lost).intersection(sites) for sites in groups)
+        touched = asks and any(set(self.losses.sites).intersection(sites) for sites in groups)
         if touched and not (self._plan.study.private and (self._summed or self._forgone)):
             raise _RestartError
-        left = enumerate(_less(ask, self.lost) for ask in asks)
+        left = enumerate(_less(ask, self.losses.sites) for ask in asks)
         return {index: ask for index, ask in left if ask.sites}
 
     def _forgo(self, ask: Ask) -> Sum:
@@ -240,7 +225,7 @@ class Federation:
             bits = self._plan.bits(own)
             number, last = self._sequence, [self._last.get(site, -1) for site in sites]
             packed = request_bytes(
-                self._fingerprint, number, sites, own, pooled, bits, last, self.lost
+                self._fingerprint, number, sites, own, pooled, bits, last, self.losses.sites
             )
             total = np.zeros(end - start, fixed_point.word(bits))
             requests.append(_Request(sites, number, packed, total))
