@@ -173,12 +173,20 @@ def test_the_sums_after_a_loss_describe_no_few_patients_but_the_lost_sites(tmp_p
         assert described and {one.strip() for one in described} <= set(sites["3"].ids), fault
 
 
-def test_a_refusal_to_go_on_leaves_the_run_as_it_was(tmp_path):
+@pytest.mark.parametrize("stage", ["distributions", "outcome counts"])
+def test_a_private_model_is_never_fitted_without_a_sum_that_it_needs(tmp_path, stage):
     consortium = consortium_of(privacy={"epsilon": 8})
-    link, journal = DyingLink(consortium, "d", lambda own: own.number), Journal(tmp_path / "j", "")
+    link, journal = (
+        DyingLink(consortium, "d", lambda own: own.stage == stage),
+        Journal(tmp_path / "j", ""),
+    )
     with pytest.raises(DeadError):
         conduct(consortium.proposal, link, journal, link.watch)
-    for without, cause in (("d", "first sums"), ("cd", "rest on 2 sites"), ("x", "no site 'x'")):
+    for without, cause in (
+        ("d", "the model needs"),
+        ("cd", "rest on 2 sites"),
+        ("x", "no site 'x'"),
+    ):
         with pytest.raises(HepafedError, match=cause):
             conduct(consortium.proposal, link, journal, without=without)
     link.dead = None

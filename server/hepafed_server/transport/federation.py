@@ -81,7 +81,7 @@ class Federation:
         self._fingerprint, self._link = fingerprint, link
         self._journal, self._on_progress = journal, on_progress
         self.losses = Losses(plan, journal, without)
-        self._early = True
+        self._fitting = True
         self._summed: set[tuple[str, Sites]] = set()
         self._forgone: set[str] = set()
         self._sequence = 0
@@ -114,7 +114,7 @@ class Federation:
             self.absences = absences.copy()
             with suppress(_RestartError):
                 result = drive(program(plan), self._exchange)
-                self._early = False
+                self._fitting = False  # The model is the first stage.
                 return Stage(result, plan, self._summed, self._forgone)
 
     def roll_call(self) -> None:
@@ -123,7 +123,6 @@ class Federation:
 
     def announce(self, pooled: Preprocessing) -> None:
         """Tells every site the pooled distributions. A program may call it between exchanges."""
-        self._early = False
         self._exchange([], pooled)
 
     def _exchange(self, asks: list[Ask], pooled: Preprocessing | None = None) -> list[Sum]:
@@ -135,7 +134,7 @@ class Federation:
             self._on_progress(Progress(stage, number, max(expected, number + 1), dict(self._last)))
             entry = self._journal.get(number)
             if entry is None or entry.state == "sent":
-                self.losses.record(number, asks, sent=entry is not None, early=self._early)
+                self.losses.record(number, asks, sent=entry is not None, fitting=self._fitting)
             self.losses.apply(number, sent=False)
             if not (left := self._left(asks)) and asks:
                 return [self._forgo(ask) for ask in asks]

@@ -18,18 +18,23 @@ class Losses:
         """Those that are lost by the exchange that the run has come to."""
         self.plan = approved
 
-    def record(self, number: int, asks: Iterable[Ask], *, sent: bool, early: bool) -> None:
+    def record(self, number: int, asks: Iterable[Ask], *, sent: bool, fitting: bool) -> None:
         """Journals the lead's decision, at the first exchange that has no outcome.
 
-        `early` says that the study is still at its first sums.
+        While it is `fitting`, a private study cannot do without every sum as an analysis can.
         """
         if not (new := self._without - {loss.site for loss in self._recorded}):
             return
-        if sent and early and self.plan.study.private and any(new & set(a.sites) for a in asks):
-            raise HepafedError(
-                f"{', '.join(sorted(new))} was lost in the first sums, which a private study "
-                "cannot do without. Little has been spent: cancel it, and propose it again."
-            )
+        for ask in asks if sent and fitting and self.plan.study.private else ():
+            if (
+                new.intersection(ask.sites)
+                and not (own := self.plan.releases[ask.release]).skippable
+            ):
+                raise HepafedError(
+                    f"{', '.join(sorted(new))} was lost during a sum that the model needs, and "
+                    f"that the privacy budget cannot pay for twice: {own.purpose}. Wait for the "
+                    "site, or cancel the study, which frees what is unspent, and propose it again."
+                )
         self._journal.lose([Loss(site, number, sent) for site in sorted(new)])
         self._recorded = self._journal.losses()
 

@@ -107,6 +107,7 @@ def releases(study: Study, roles: Roles, pooled: bool) -> Iterator[Release]:
         times=heads * _REFITS,
         share=0 if pooled else 6,
         pooled=pooled,
+        skippable=True,
     )
     yield Release(
         "calibration",
@@ -115,6 +116,7 @@ def releases(study: Study, roles: Roles, pooled: bool) -> Iterator[Release]:
         sets,
         times=heads * _platt_steps(study),
         share=4,
+        skippable=True,
     )
 
 

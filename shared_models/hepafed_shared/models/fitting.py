@@ -41,7 +41,14 @@ def releases(study: Study, roles: Roles, share: float) -> Iterator[Release]:
         times = fits * len(private.SCHEDULE)
         purpose = "a regression's gradient"
         yield Release(
-            private.STEPS, purpose, private.ScaledGradient, sets, times, share=share, pooled=True
+            private.STEPS,
+            purpose,
+            private.ScaledGradient,
+            sets,
+            times,
+            share=share,
+            pooled=True,
+            skippable=True,
         )
 
 

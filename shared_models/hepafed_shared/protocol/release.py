@@ -29,6 +29,8 @@ class Release:
     pooled: bool = False
     """Under differential privacy, pooled releases have one budget between them, and each query
     says which share of it it spends. So what a small cohort cannot use is not lost."""
+    skippable: bool = False
+    """A private fit stays sound if one such sum is lost with a site, and is pure noise."""
     sampling_rate: float = 1.0
     local_steps: int = 1
     """Above 1, the query noises each step itself, and each step is charged."""

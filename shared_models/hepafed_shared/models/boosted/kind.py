@@ -92,7 +92,16 @@ def _releases(study: Study, roles: Roles) -> Iterator[Release]:
     sets, heads, trees = roles.training_sets, len(study.predicted), _settings(study).trees
     if study.private:
         purpose = "totals of residuals in the leaves of a tree"
-        yield Release(private.RELEASE, purpose, LeafSums, sets, heads * trees, share=0, pooled=True)
+        yield Release(
+            private.RELEASE,
+            purpose,
+            LeafSums,
+            sets,
+            heads * trees,
+            share=0,
+            pooled=True,
+            skippable=True,
+        )
     else:
         purpose = "patients and their residuals by a tree's node and an input's bin, with noise"
         times = 2 * len(sets) * heads * (trees + DEPTH)

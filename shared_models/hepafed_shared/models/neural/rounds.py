@@ -63,6 +63,7 @@ def releases(study: Study, roles: Roles) -> Iterator[Release]:
         fixed={"sampling_rate": rate or 1.0} if rate or study.private else {},
         share=0 if _pooled(study) else 100,
         pooled=_pooled(study),
+        skippable=True,
         fewest=training.min_sites,
         sampling_rate=rate or 1.0,
         local_steps=local_steps(study, rate or 1.0),
