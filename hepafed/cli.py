@@ -2,13 +2,12 @@
 
 import atexit
 import gc
-import sqlite3
 import sys
 
 import typer
 
 from hepafed.commands import coordinating, experimenting, preparing, scoring, simulating, stewarding
-from hepafed_shared.errors import HepafedError
+from hepafed_shared.errors import FAILURES, explained
 
 app = typer.Typer(
     help="Train and validate clinical risk models across hospitals, without moving a patient row.",
@@ -29,11 +28,5 @@ def main() -> None:
     atexit.register(gc.freeze)
     try:
         app()
-    except HepafedError as error:
-        sys.exit(f"Error: {error}")
-    except sqlite3.OperationalError as error:
-        sys.exit(f"Error: A database could not be written ({error}). Is the disk full?")
-    except OSError as error:
-        sys.exit(
-            f"Error: {error.filename}: {error.strerror}" if error.filename else f"Error: {error}"
-        )
+    except FAILURES as error:
+        sys.exit(f"Error: {explained(error)}")

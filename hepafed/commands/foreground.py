@@ -4,9 +4,14 @@ import logging
 import signal
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import Annotated, Protocol
+from typing import TYPE_CHECKING, Annotated, Protocol
 
 import typer
+
+if TYPE_CHECKING:
+    from hepafed.console.app import Console
+
+Port = Annotated[int, typer.Option(min=0, max=65535, help="On 127.0.0.1. 0 takes any free one.")]
 
 
 @contextmanager
@@ -22,6 +27,15 @@ def foreground() -> Iterator[None]:
     with suppress(KeyboardInterrupt):
         yield
     log.info("Stopped.")
+
+
+def serve_console(console: "Console", port: int) -> None:
+    from hepafed.web import serving
+
+    with foreground(), serving.listen("127.0.0.1", port) as listener:
+        typer.echo("Open this link in a browser. Whoever has it can act as you. Ctrl-C stops it.")
+        typer.echo(serving.address(listener) + console.entrance)
+        serving.run(console.app, listener)
 
 
 class Status(Protocol):

@@ -1,16 +1,20 @@
 """Commands that prepare a study and its data."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from hepafed_shared import files
 from hepafed_shared.errors import HepafedError
 
+if TYPE_CHECKING:
+    from hepafed_shared.study.schema import Study
+
 app = typer.Typer()
 
 StudyFile = Annotated[Path, typer.Argument(metavar="STUDY", help="The study file.")]
+AllRows = Annotated[bool, typer.Option("--all-rows", help="List every faulty row.")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace what is already there.")]
 
 
@@ -51,20 +55,27 @@ def check(
     outcomes: Annotated[
         bool, typer.Option(help="Off for patients who are only to be scored.")
     ] = True,
-    all_rows: Annotated[bool, typer.Option("--all-rows", help="List every faulty row.")] = False,
+    all_rows: AllRows = False,
     model: Annotated[
         Path | None, typer.Option(help="The finished model that the study is to validate.")
     ] = None,
 ) -> None:
     """List every problem in the data, by row and column."""
-    from hepafed_shared.data import checking
     from hepafed_shared.study.file import load_study
 
     if model:  # Only then are the models worth their time to import.
         from hepafed_shared.models.given import load_study_and_model
 
     read = load_study_and_model(study, (), model)[0] if model else load_study(study)
-    findings = checking.check(read, data, mapping=mapping, outcomes=outcomes)
+    check_data(read, data, mapping, outcomes=outcomes, all_rows=all_rows)
+
+
+def check_data(
+    study: "Study", data: Path, mapping: Path | None, *, outcomes: bool = True, all_rows: bool
+) -> None:
+    from hepafed_shared.data import checking
+
+    findings = checking.check(study, data, mapping=mapping, outcomes=outcomes)
     typer.echo("\n".join(findings.lines(all_rows=all_rows)))
     if findings.problems:
         raise typer.Exit(1)

@@ -149,8 +149,8 @@ def serve(
     kind: Kind = None,
 ) -> None:
     """Serve a form and a JSON endpoint for one patient at a time. Nothing is stored or logged."""
-    from hepafed.scoring import serving
     from hepafed.scoring.service import service
+    from hepafed.web import serving
 
     answers = service(_assessor(model, kind, background, mapping), [host, *(allow_host or [])])
     with serving.listen(host, port) as listener:

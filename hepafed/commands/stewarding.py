@@ -1,18 +1,19 @@
 """The data steward's commands."""
 
-import getpass
-import os
 import shutil
 import textwrap
 from contextlib import suppress
+from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from hepafed.commands import options
-from hepafed.commands.foreground import AsJson, foreground, show
+from hepafed.commands.foreground import AsJson, Port, foreground, serve_console, show
+from hepafed.commands.preparing import AllRows, check_data
 from hepafed_shared.errors import HepafedError
+from hepafed_shared.protocol.consortium.actor import actor
 
 if TYPE_CHECKING:
     from hepafed_client.daemon.folder import SiteFolder
@@ -23,6 +24,7 @@ app = typer.Typer(help="Take part in studies as a hospital.", no_args_is_help=Tr
 Folder = Annotated[Path, typer.Argument(metavar="DIR", help="The site's folder.")]
 Yes = Annotated[bool, typer.Option("--yes", help="Do not ask.")]
 By = Annotated[str, typer.Option(metavar="NAME", help="Who decides, for the audit log.")]
+Day = Annotated[datetime | None, typer.Option(formats=["%Y-%m-%d"], help="In UTC. It counts too.")]
 ProposalName = Annotated[
     str | None,
     typer.Argument(
@@ -95,18 +97,14 @@ def approve(
     yes: Yes = False,
 ) -> None:
     """Show what a study would have leave this site, and approve it."""
-    from hepafed_shared.protocol.consortium.documents import spaced
-
     reached = _synced(site := _opened(folder))
     with site.ledger() as book:
         proposed = site.inbox.proposal(book, proposal)
-    if fingerprint is not None and "".join(fingerprint.lower().split()) != proposed.fingerprint:
-        raise HepafedError(
-            f"Not approved: this proposal has another fingerprint, {spaced(proposed.fingerprint)}."
-        )
 
     from hepafed_client.daemon import approval
 
+    if fingerprint is not None:
+        approval.require_fingerprint(proposed, fingerprint)
     if settled := approval.settled(site, proposed):
         return typer.echo(settled)
     review = approval.review(site, proposed)
@@ -119,7 +117,7 @@ def approve(
         typer.echo()
     if not (yes or typer.confirm("Are the other sites' keys confirmed, and do you approve?")):
         raise HepafedError("Not approved.")
-    approval.approve(site, review, by=_who(by), confirmed=fingerprint is not None or not yes)
+    approval.approve(site, review, by=actor(by), confirmed=fingerprint is not None or not yes)
     if reached:
         _synced(site)
     return typer.echo(
@@ -138,7 +136,7 @@ def decline(
     from hepafed_client.daemon import books
 
     reached = _synced(site := _opened(folder))
-    typer.echo(f"Declined {books.decline(site, proposal, reason, by=_who(by))}.")
+    typer.echo(f"Declined {books.decline(site, proposal, reason, by=actor(by))}.")
     if reached:
         _synced(site)
 
@@ -163,13 +161,66 @@ def status(folder: Folder, as_json: AsJson = False) -> None:
 
 
 @app.command()
+def console(folder: Folder, port: Port = 0) -> None:
+    """Do all of the steward's work in a browser. It prints a link that holds a secret."""
+    site = _opened(folder)
+
+    from hepafed.console.site.console import site_console
+
+    serve_console(site_console(site), port)
+
+
+@app.command()
+def check(folder: Folder, proposal: ProposalName = None, all_rows: AllRows = False) -> None:
+    """List every problem that the site's data has with a proposal's study."""
+    _synced(site := _opened(folder))
+    with site.ledger() as book:
+        study, settings = site.inbox.proposal(book, proposal).study, site.settings()
+    check_data(study, settings.data, settings.mapping, all_rows=all_rows)
+
+
+@app.command()
+def mapping(
+    folder: Folder, file: Annotated[Path, typer.Argument(help="The new mapping file.")], by: By = ""
+) -> None:
+    """Make a copy of this file the site's mapping, and log that."""
+    from hepafed.drafting.mapping import mapping_text
+    from hepafed_client.daemon.changes import save_mapping
+
+    site = _opened(folder)
+    text = mapping_text(site.settings().data, file.resolve(strict=True))
+    typer.echo(f"Saved {save_mapping(site, text, by=actor(by))}.")
+
+
+@app.command()
+def policy(
+    folder: Folder,
+    settings: Annotated[
+        list[str] | None,
+        typer.Option("--set", metavar="KEY=VALUE", help="An empty value removes it. Repeatable."),
+    ] = None,
+    by: By = "",
+) -> None:
+    """Show or change what the site demands of every study."""
+    from hepafed_client.daemon.changes import change_policy
+    from hepafed_shared.study.file import toml_value
+
+    site, pairs = _opened(folder), (own.partition("=") for own in settings or ())
+    changes = {key.strip().removeprefix("policy."): value for key, _, value in pairs}
+    if changes and change_policy(site, changes, by=actor(by)):
+        _introduce(site)
+    for key, value in site.settings().policy:
+        typer.echo(f"{key} is not set" if value is None else f"{key} = {toml_value(value)}")
+
+
+@app.command()
 def ledger(folder: Folder) -> None:
     """Show what each study has spent, and the total."""
-    from hepafed_client.daemon.books import ledger_lines
+    from hepafed_client.daemon.budget import budget
 
     site = _opened(folder)
     with site.ledger() as book:
-        typer.echo("\n".join(ledger_lines(book, site.settings().policy)))
+        typer.echo("\n".join(budget(book, site.settings().policy).lines()))
 
 
 @app.command()
@@ -178,17 +229,25 @@ def audit(
     as_json: Annotated[
         bool, typer.Option("--json", help="One entry a line, in full, with its hash.")
     ] = False,
+    as_csv: Annotated[bool, typer.Option("--csv", help="For a spreadsheet.")] = False,
+    event: Annotated[str, typer.Option(help="Only these, such as approved or released.")] = "",
+    proposal: Annotated[str, typer.Option(help="The start of a fingerprint.")] = "",
+    text: Annotated[str, typer.Option(help="Only entries that hold this text.")] = "",
+    since: Day = None,
+    until: Day = None,
 ) -> None:
     """List every approval, release and refusal, and check that the log is unaltered."""
-    from hepafed_client.daemon.books import audit_line, audit_record
+    from hepafed_client.daemon import auditing
+    from hepafed_client.site.audit import Filter
 
+    days = (f"{day:%Y-%m-%d}" if day else "" for day in (since, until))
+    wanted = Filter(event, proposal, text, *days)
     with _opened(folder).ledger() as book:
-        book.verify()
-        entries = list(book.audit.entries())
-    for entry in entries:
-        typer.echo(audit_record(entry) if as_json else audit_line(entry))
-    last = f"ends in {entries[-1].hash}" if entries else "is empty"
-    typer.echo(f"The log is intact. Its chain {last}.", err=as_json)
+        verdict, entries = auditing.verified(book), auditing.every(book, wanted)
+        write = auditing.audit_json if as_json else auditing.audit_csv if as_csv else None
+        for piece in write(entries) if write else map(auditing.audit_line, entries):
+            typer.echo(piece, nl=not write)
+    typer.echo(verdict, err=bool(write))
 
 
 @app.command()
@@ -202,7 +261,7 @@ def revoke(
     from hepafed_client.daemon import books
     from hepafed_shared.protocol.consortium.documents import printable
 
-    for own in books.revoke(_opened(folder), proposal, by=_who(by), everything=everything):
+    for own in books.revoke(_opened(folder), proposal, by=actor(by), everything=everything):
         title = f"{own.fingerprint[:8]} {printable(own.study)}"
         typer.echo(
             f"Revoked {title}." if own.state == "approved" else f"{title} has ended already."
@@ -220,9 +279,10 @@ def trust(
     folder: Folder, invitation: Annotated[Path, typer.Argument(help="The new invitation.json.")]
 ) -> None:
     """Load a new invitation, after the coordinator has moved or replaced its keys."""
+    from hepafed_client.daemon import changes
     from hepafed_shared.protocol.consortium.documents import Invitation
 
-    _opened(folder).trust(invited := Invitation.read(invitation))
+    changes.trust(_opened(folder), invited := Invitation.read(invitation), by=actor())
     _trusting(invited)
     typer.echo("The approvals that stand now hold for this coordinator.")
 
@@ -233,7 +293,7 @@ def rekey(folder: Folder, yes: Yes = False) -> None:
     site = _opened(folder)
     if not yes:
         typer.confirm("No study that is under way can then be finished. Go on?", abort=True)
-    site.rekey(_who())
+    site.rekey(actor())
     _introduce(site)
     typer.echo("The lead enrols it with --replace.")
 
@@ -242,11 +302,6 @@ def _opened(folder: Path) -> "SiteFolder":
     from hepafed_client.daemon.folder import SiteFolder
 
     return SiteFolder(folder.absolute())
-
-
-def _who(name: str = "") -> str:
-    account = os.environ.get("SUDO_USER") or getpass.getuser()
-    return f"{name} (account {account})" if name else account
 
 
 def _synced(site: "SiteFolder") -> bool:

@@ -13,9 +13,9 @@ from starlette.types import ASGIApp
 
 from hepafed.scoring.assessment import Assessment
 from hepafed.scoring.assessor import Assessor
-from hepafed.scoring.guard import Guard
 from hepafed.scoring.page import answer_to, form_page
 from hepafed.scoring.typed_patient import NotScored, TypedPatient, read_typed
+from hepafed.web.guard import Guard
 from hepafed_shared.errors import HepafedError
 from hepafed_shared.models.card import ModelCard
 from hepafed_shared.study.proposal import VERSION

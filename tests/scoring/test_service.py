@@ -7,9 +7,9 @@ from scipy.special import expit
 
 from hepafed.api import Model
 from hepafed.scoring.assessor import Assessor
-from hepafed.scoring.guard import MOST_BODY
 from hepafed.scoring.predictor import Predictor
 from hepafed.scoring.service import service
+from hepafed.web.guard import MOST_BODY
 from tests.support.bedside import PATIENT, shaken, trained
 
 

@@ -6,9 +6,9 @@ from contextlib import contextmanager
 import uvicorn
 from selenium.webdriver.support.select import Select
 
-from hepafed.scoring import serving
 from hepafed.scoring.assessor import Assessor
 from hepafed.scoring.service import service
+from hepafed.web import serving
 from tests.support.browser import LAPTOP
 
 _FILL = """for (const [name, value] of Object.entries(arguments[0])) {

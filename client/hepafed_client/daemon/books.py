@@ -1,19 +1,16 @@
-"""`site ledger`, `audit`, `revoke` and `decline`: what the site has decided, released and spent.
+"""`site revoke` and `decline`: what the site has decided.
 
 Nothing here reads a proposal by today's rules, so it works whichever release made one.
 """
 
-import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from hepafed_client.daemon.folder import SiteFolder
-from hepafed_client.site.audit import Entry, Standing
+from hepafed_client.site.audit import Filter, Standing
 from hepafed_client.site.ledger import Ledger
-from hepafed_client.site.policy import Policy
 from hepafed_shared.arrays import Frozen
 from hepafed_shared.data.readers.problems import counted
 from hepafed_shared.errors import HepafedError
-from hepafed_shared.privacy.accounting import epsilon
 from hepafed_shared.protocol.consortium.documents import chosen, printable
 from hepafed_shared.protocol.consortium.fleet import Decision, RunState
 from hepafed_shared.study.file import validated
@@ -45,28 +42,6 @@ def accounts(ledger: Ledger) -> list[Account]:
     ]
 
 
-def ledger_lines(ledger: Ledger, policy: Policy) -> Iterator[str]:
-    ledger.verify()
-    studies, exact = accounts(ledger), 0
-    for account in studies:
-        privacy = ledger.document(account.fingerprint)["study"]["privacy"]
-        if privacy["epsilon"] is None:
-            cost = "without differential privacy"
-            exact += account.answers
-        else:
-            spent = epsilon(ledger.charges(account.fingerprint), privacy["delta"])
-            cost = f"ε = {spent:.2f} of {privacy['epsilon']:g} at δ = {privacy['delta']:g}"
-        yield f"{account.line}, {cost}"
-    if not studies:
-        yield "No study has been approved."
-    delta, limit = policy.lifetime_delta, policy.lifetime_epsilon
-    yield f"Spent in all: ε = {epsilon(ledger.charges(), delta):.2f} at δ = {delta:g}."
-    yield f"With what is approved and unspent: ε = {epsilon(ledger.committed(''), delta):.2f}."
-    yield f"Lifetime budget: ε = {limit:g}." if limit else "No lifetime budget is set."
-    if exact:
-        yield f"No ε covers the {counted(exact, 'answer')} given without differential privacy."
-
-
 def forgotten_message(runs: Sequence[RunState]) -> str:
     studies = ", ".join(f"{printable(run.study)} ({run.fingerprint[:8]})" for run in runs)
     return (
@@ -76,28 +51,18 @@ def forgotten_message(runs: Sequence[RunState]) -> str:
     )
 
 
-def audit_line(entry: Entry) -> str:
-    fields = entry.fields
-    match fields["event"]:
-        case "charged" | "released":
-            names = ", ".join(dict.fromkeys(query[0] for query in fields["queries"]))
-            detail = f"#{fields['sequence']} {names}, over {counted(len(fields['sites']), 'site')}"
-        case "repeated":
-            detail = f"#{fields['sequence']}, the same bytes again"
-        case "refused":
-            detail = f"{fields['code']}: {fields['reason']}"
-        case "policy":
-            detail = ", ".join(f"{key} = {json.dumps(v)}" for key, v in fields["changed"].items())
-        case _:
-            parts = {"study": "{}", "by": "by {}", "data": "on the data {:.16}", "reason": "{}"}
-            detail = ", ".join(form.format(fields[k]) for k, form in parts.items() if fields.get(k))
-    start = f"{entry.number:>5} {fields['time']} {fields['proposal'][:8]:8} {fields['event']:8}"
-    return printable(f"{start} {detail}".rstrip())
+def decided(ledger: Ledger, fingerprint: str) -> int:
+    """How often the site has approved, declined or revoked the proposal."""
+    events = ("approved", "declined", "revoked")
+    return sum(len(ledger.audit.matching(Filter(event, fingerprint), -1)) for event in events)
 
 
-def audit_record(entry: Entry) -> str:
-    """With the entry's exact text, so that an auditor can recompute the chain."""
-    return json.dumps({"number": entry.number, "entry": entry.text, "hash": entry.hash})
+def require_decided(ledger: Ledger, fingerprint: str, times: int) -> None:
+    if decided(ledger, fingerprint) != times:
+        raise HepafedError(
+            "This proposal was decided in another window while you were reading. Nothing more "
+            "was done."
+        )
 
 
 def revoke(
@@ -119,7 +84,7 @@ def revoke(
 
 def decline(folder: SiteFolder, which: str | None, reason: str, *, by: str) -> str:
     """Declines a waiting proposal, and names its study. The lead is told the reason."""
-    decision = validated(Decision, {"state": "declined", "reason": reason}, "--reason")
+    decision = validated(Decision, {"state": "declined", "reason": reason}, "Not declined")
     with folder.ledger() as ledger, ledger.writing():
         fingerprint = chosen(which, waiting := folder.inbox.waiting(ledger))
         study = waiting[fingerprint]

@@ -68,6 +68,10 @@ class SiteFolder:
         return self.path / _IDENTITY
 
     @property
+    def ledger_file(self) -> Path:
+        return self.private / _LEDGER
+
+    @property
     def daemon_lock(self) -> Path:
         return self.private / "daemon.lock"
 
@@ -113,7 +117,7 @@ class SiteFolder:
         return key
 
     def open_ledger(self) -> Ledger:
-        path = self.private / _LEDGER
+        path = self.ledger_file
         if not (path.exists() and path.stat().st_size):
             raise HepafedError(
                 f"{path} is missing or empty. Restore it: a new one would forget what was spent."
@@ -127,16 +131,18 @@ class SiteFolder:
 
     def publish_identity(self) -> Identity:
         """Brings identity.json up to date with the keys and the settings."""
+        (identity := self.identity()).write(self.identity_file)
+        return identity
+
+    def identity(self) -> Identity:
         settings = self.settings()
-        identity = Identity(
+        return Identity(
             name=settings.name,
             node_key=node_key_text(self.node_key().public_key()),
             mask_key=self.secret().public_mask_key,
             min_cell=settings.policy.min_cell,
             never_left_out=settings.policy.never_left_out,
         )
-        identity.write(self.identity_file)
-        return identity
 
     def rekey(self, by: str = "") -> Identity:
         """New keys. Every approval ends, since its roster lists the old ones."""

@@ -19,20 +19,27 @@ def known_keys(ledger: Ledger) -> dict[str, tuple[str, bool]]:
     return known
 
 
+def unconfirmed(name: str, ledger: Ledger, proposal: Proposal) -> list[str]:
+    """The other sites whose key is new, has changed, or was never confirmed."""
+    known = known_keys(ledger)
+    others = (member for member in proposal.roster if member.name != name)
+    return [own.name for own in others if known.get(own.name) != (own.mask_key, True)]
+
+
 def roster_lines(name: str, ledger: Ledger, proposal: Proposal) -> Iterator[str]:
     known = known_keys(ledger)
     others = [member for member in proposal.roster if member.name != name]
     same = [own.name for own in others if known.get(own.name, ("",))[0] == own.mask_key]
-    unconfirmed = [site for site in same if not known[site][1]]
+    unsure = unconfirmed(name, ledger, proposal)
     own = next(member for member in proposal.roster if member.name == name)
     yield f"This site's own key, for stewards who ask: {_key(own)}."
-    if len(same) - len(unconfirmed) == len(others):
+    if not unsure:
         yield "You have confirmed the key of every other site before, so no call is needed."
         return
     if same:
         yield f"Unchanged since an earlier approval: {counted(len(same), 'site')}."
-    if unconfirmed:
-        yield f"Of these, you never confirmed the key of: {', '.join(unconfirmed)}."
+    if never := [site for site in same if site in unsure]:
+        yield f"Of these, you never confirmed the key of: {', '.join(never)}."
     for member in (own for own in others if own.name not in same):
         yield f"- {'CHANGED KEY' if member.name in known else 'New'}: {member.name}, {_key(member)}"
     yield (

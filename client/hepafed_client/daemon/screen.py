@@ -2,7 +2,9 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import groupby
 
+from hepafed_client.daemon.budget import cost_of
 from hepafed_client.daemon.roster import roster_lines
 from hepafed_client.daemon.selection import selection
 from hepafed_client.daemon.settings import Settings
@@ -13,7 +15,6 @@ from hepafed_shared.data.parsing.mapping import find_mapping, load_mapping
 from hepafed_shared.data.readers.problems import counted
 from hepafed_shared.errors import HepafedError
 from hepafed_shared.models.given import pinned_digests
-from hepafed_shared.privacy.accounting import epsilon
 from hepafed_shared.protocol.consortium.documents import Invitation, printable, spaced
 from hepafed_shared.protocol.patients import Patients
 from hepafed_shared.protocol.plan import Plan
@@ -35,6 +36,11 @@ class Section:
     def of(cls, title: str, paragraphs: Iterator[str]) -> "Section":
         return cls(title, [printable(paragraph) for paragraph in paragraphs])
 
+    def blocks(self) -> Iterator[tuple[bool, list[str]]]:
+        """Each run of paragraphs, or of a list's items, after whether it is a list."""
+        for listed, texts in groupby(self.paragraphs, lambda text: text.startswith("- ")):
+            yield listed, [text.removeprefix("- ") for text in texts]
+
 
 def sections(
     site: Site,
@@ -42,14 +48,14 @@ def sections(
     invitation: Invitation,
     proposal: Proposal,
     plan: Plan,
-    patients: Patients,
+    patients: Patients | None,
 ) -> list[Section]:
+    """Without `patients`, those that do not rest on the data."""
     releases = [release for release in plan.releases.values() if release.reaches(site.name)]
     few = [release for release in releases if _fewest(release, site.name) < FEWEST_SITES]
     shown = [
         Section.of("The study", _study(site.name, invitation, proposal)),
-        Section.of("What is read here", _read(settings, plan)),
-        Section.of("Whose rows count", selection(site.name, plan, patients)),
+        *(() if patients is None else _of_the_data(settings, plan, patients)),
         Section.of("What leaves", _leaving(site.name, releases)),
         Section.of(f"Asked of fewer than {FEWEST_SITES} sites", _few(site.name, plan, few)),
         Section.of("Protection", _protection(site, proposal, plan)),
@@ -57,6 +63,11 @@ def sections(
         Section("Fingerprint", [spaced(proposal.fingerprint)]),
     ]
     return [section for section in shown if section.paragraphs]
+
+
+def _of_the_data(settings: Settings, plan: Plan, patients: Patients) -> Iterator[Section]:
+    yield Section.of("What is read here", _read(settings, plan))
+    yield Section.of("Whose rows count", selection(settings.name, plan, patients))
 
 
 def _study(name: str, invitation: Invitation, proposal: Proposal) -> Iterator[str]:
@@ -156,22 +167,19 @@ def _protection(site: Site, proposal: Proposal, plan: Plan) -> Iterator[str]:
         yield f"No published count of patients is from 1 to {privacy.min_cell - 1}."
     else:
         yield "The study sets min_cell = 1, so a published count may be of one patient."
-    if study.private:
+    if cost := cost_of(site, proposal, plan):
         holds = (
             f"the coordinator, with up to {privacy.colluders} of the other sites on its side"
             if privacy.noise == "shared"
             else "everyone outside this site"
         )
-        own = plan.charges_at(site.name)
         yield (
             f"Differential privacy: this run costs a patient here at most "
-            f"ε = {epsilon(own, privacy.delta):.2f} at δ = {privacy.delta:g}. With "
+            f"ε = {cost.run:.2f} at δ = {privacy.delta:g}. With "
             f"{privacy.noise} noise, that holds against {holds}."
         )
-        policy = site.policy
-        total = epsilon(site.ledger.committed(proposal.fingerprint) + own, policy.lifetime_delta)
-        limit = f", of {policy.lifetime_epsilon:g} allowed" if policy.lifetime_epsilon else ""
-        yield f"With the site's other private studies, ε comes to {total:.2f}{limit}."
+        limit = f", of {cost.limit:g} allowed" if cost.limit else ""
+        yield f"With the site's other private studies, ε comes to {cost.total:.2f}{limit}."
     else:
         yield (
             "Differential privacy is OFF. The sums are exact, and no ε bounds what they or the "

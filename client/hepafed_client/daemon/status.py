@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from hepafed_client.daemon import books
+from hepafed_client.daemon.auditing import audit_line
 from hepafed_client.daemon.connection import LinkError
 from hepafed_client.daemon.folder import SiteFolder
 from hepafed_client.daemon.sync import connect, sync
@@ -81,5 +82,5 @@ def site_status(folder: SiteFolder) -> SiteStatus:
             runs=[run for run in runs if not run.ended or run is runs[-1]],
             waiting=folder.inbox.waiting(ledger),
             approvals=books.accounts(ledger),
-            last_entry=books.audit_line(last).strip() if last else "",
+            last_entry=audit_line(last).strip() if last else "",
         )

@@ -26,7 +26,17 @@ CREATE TABLE IF NOT EXISTS seal (only INTEGER PRIMARY KEY CHECK (only = 1), valu
 Standing = Literal["approved", "revoked", "finished"]
 STANDINGS: tuple[Standing, ...] = ("approved", "revoked", "finished")
 """The ledger's column `revoked` holds a place in this."""
-Event = Standing | Literal["declined", "policy", "charged", "released", "repeated", "refused"]
+Event = Literal[
+    Standing,
+    "declined",
+    "policy",
+    "mapping",
+    "trusted",
+    "charged",
+    "released",
+    "repeated",
+    "refused",
+]
 
 
 @dataclass(frozen=True)
@@ -39,6 +49,30 @@ class Entry:
     def fields(self) -> dict[str, Any]:
         """The time, the event, the proposal's fingerprint and the event's own detail."""
         return dict(json.loads(self.text))
+
+
+@dataclass(frozen=True)
+class Filter:
+    """Which entries are wanted. An empty field asks for nothing."""
+
+    event: str = ""
+    proposal: str = ""
+    """The start of a fingerprint."""
+    text: str = ""
+    since: str = ""
+    until: str = ""
+    """Days in UTC, as 2027-01-31. Both count."""
+
+
+_MATCHING = """
+SELECT * FROM audit WHERE number > :after AND number < :before
+    AND (:event = '' OR instr(substr(entry, 1, 150), '"event": "' || :event || '"'))
+    AND (:proposal = '' OR instr(substr(entry, 1, 150), '"proposal": "' || :proposal))
+    AND (:since = '' OR substr(entry, 11, 10) >= :since)
+    AND (:until = '' OR substr(entry, 11, 10) <= :until)
+    AND (:text = '' OR instr(lower(entry), lower(:text)))
+ORDER BY number {order} LIMIT :most
+"""
 
 
 @dataclass(frozen=True)
@@ -68,6 +102,15 @@ class AuditLog:
         query = "SELECT * FROM audit WHERE ?1 IS NULL OR instr(entry, ?1) ORDER BY number"
         rows = self._db.execute(query, (event and f'"event": "{event}"',)).fetchall()
         return (Entry(*row) for row in rows)
+
+    def matching(
+        self, wanted: Filter, most: int, *, after: int = 0, before: int = 0, newest: bool = False
+    ) -> list[Entry]:
+        """The first, or the `newest`, of those whose number is between `after` and `before`."""
+        given = vars(wanted) | {"text": json.dumps(wanted.text)[1:-1]}
+        given |= {"most": most, "after": after, "before": before or 2**62}
+        query = _MATCHING.format(order="DESC" if newest else "ASC")
+        return [Entry(*row) for row in self._db.execute(query, given)]
 
     def last(self) -> Entry | None:
         row = self._db.execute("SELECT * FROM audit ORDER BY number DESC LIMIT 1").fetchone()

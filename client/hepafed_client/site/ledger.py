@@ -134,7 +134,7 @@ class Ledger:
         self._db.execute("DELETE FROM reserved WHERE proposal = ?", (fingerprint,))
         self.audit.append(state, fingerprint, by=by)
 
-    def note_policy(self, policy: Policy) -> None:
+    def note_policy(self, policy: Policy, **detail: str) -> None:
         """Logs what has changed since the policy was last logged."""
         logged: dict[str, Any] = {}
         for entry in self.audit.entries("policy"):
@@ -142,7 +142,7 @@ class Ledger:
         if changed := {
             k: v for k, v in policy.model_dump().items() if (k, v) not in logged.items()
         }:
-            self.audit.append("policy", "", changed=changed)
+            self.audit.append("policy", "", changed=changed, **detail)
 
     def approvals(self) -> dict[str, Approval]:
         rows = self._db.execute("SELECT fingerprint, data, revoked FROM approvals ORDER BY rowid")
@@ -200,7 +200,7 @@ class Ledger:
 
     def charges(self, proposal: str | None = None) -> list[Charge]:
         """What was spent under differential privacy, on one study or on all."""
-        return self._mechanisms("charges", "?1 IS NULL OR proposal = ?1", proposal)
+        return self._mechanisms("charges", "proposal = ?" if proposal else "? IS NULL", proposal)
 
     def strength(self, proposal: str, releases: Sequence[str]) -> float:
         """The μ² that these releases of a study have spent. None of them may be sampled."""

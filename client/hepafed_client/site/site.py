@@ -96,7 +96,7 @@ class Site:
             self.ledger.approve(proposal, data, plan.charges_at(self.name), **detail)
             keep()
 
-    def review(self, proposal: Proposal) -> Plan:
+    def review(self, proposal: Proposal, *, verify: bool = True) -> Plan:
         """The study's plan, if this site may take part in it. It reads no patient."""
         own = next((member for member in proposal.roster if member.name == self.name), None)
         if own is None or own.mask_key != self._secret.public_mask_key:
@@ -104,7 +104,8 @@ class Site:
             raise RefusalError(Code.NOT_APPROVED, message)
         try:
             proposal.check()
-            self.ledger.verify()
+            if verify:
+                self.ledger.verify()
         except HepafedError as error:
             raise RefusalError(Code.FAILED, str(error)) from None
         if objection := self.policy.objection(proposal.study, own):

@@ -123,10 +123,15 @@ def _override(document: dict[str, Any], override: str) -> None:
         document = document.setdefault(section, {})
         if not isinstance(document, dict):
             raise HepafedError(f"--set {override}: {section} is not a section")
+    document[key] = typed_value(text)
+
+
+def typed_value(text: str) -> Any:
+    """A value as TOML writes it, or else a string without its quotes, as a shell leaves it."""
     try:
-        document[key] = tomllib.loads(f"value = {text}")["value"]
+        return tomllib.loads(f"value = {text}")["value"]
     except tomllib.TOMLDecodeError:
-        document[key] = text.strip()  # The shell has taken the quotes off a string.
+        return text.strip()
 
 
 def _describe(kind: type[BaseModel], document: dict[str, Any], problem: ErrorDetails) -> str:

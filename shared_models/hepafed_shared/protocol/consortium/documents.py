@@ -51,8 +51,15 @@ class _Document(Frozen):
     def read(cls, path: Path) -> Self:
         return validated(cls, _read(path, cls.__name__.lower()), str(path))
 
+    @classmethod
+    def parse(cls, content: bytes, source: str) -> Self:
+        return validated(cls, _parse(content, source, cls.__name__.lower()), source)
+
+    def text(self) -> str:
+        return _text(type(self).__name__.lower(), self.model_dump(mode="json"))
+
     def write(self, path: Path) -> None:
-        _write(path, type(self).__name__.lower(), self.model_dump(mode="json"))
+        files.write(path, self.text(), files.PUBLIC)
 
 
 class Invitation(_Document):
@@ -114,7 +121,7 @@ def node_key_text(key: ec.EllipticCurvePublicKey | serialization.SSHPublicKeyTyp
 
 def write_proposal(proposal: Proposal, path: Path) -> None:
     fields = {"fingerprint": proposal.fingerprint, **proposal.model_dump(mode="json")}
-    _write(path, "proposal", fields)
+    files.write(path, _text("proposal", fields), files.PUBLIC)
 
 
 def read_proposal(path: Path) -> Proposal:
@@ -148,14 +155,17 @@ def chosen(given: str | None, titles: Mapping[str, str]) -> str:
     return found[0]
 
 
-def _write(path: Path, kind: str, fields: dict[str, Any]) -> None:
+def _text(kind: str, fields: dict[str, Any]) -> str:
     # In ASCII, which no mail program or editor can garble.
-    files.write(path, json.dumps({"hepafed": kind, **fields}, indent=2) + "\n", files.PUBLIC)
+    return json.dumps({"hepafed": kind, **fields}, indent=2) + "\n"
 
 
 def _read(path: Path, kind: str) -> dict[str, Any]:
     with path.open("rb") as file:
-        content = file.read(MOST_BYTES)
+        return _parse(file.read(MOST_BYTES), path, kind)
+
+
+def _parse(content: bytes, path: Path | str, kind: str) -> dict[str, Any]:
     try:
         fields = json.loads(content)
     except (ValueError, RecursionError) as error:

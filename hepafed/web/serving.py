@@ -1,4 +1,4 @@
-"""Runs the service on a socket, with no log of requests."""
+"""Runs a service on a socket, with no log of requests."""
 
 import socket
 from ipaddress import ip_address
@@ -15,7 +15,7 @@ def listen(host: str, port: int) -> socket.socket:
         return socket.create_server((host, port), family=family)
     except OSError as error:
         raise HepafedError(
-            f"Cannot use {host}, port {port}: {error.strerror}. Try another --port or --host."
+            f"Cannot use {host}, port {port}: {error.strerror}. Try another --port."
         ) from None
 
 

@@ -1,4 +1,4 @@
-"""What every request to the service passes first, and every answer last."""
+"""What every request to a service passes first, and every answer last."""
 
 import logging
 import traceback
@@ -13,14 +13,14 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from hepafed_shared.web import read_body, replaying
 
 MOST_BODY = 256 * 1024
-"""In bytes."""
+"""In bytes. It holds one patient."""
 LOOPBACK = ("localhost", "127.0.0.1", "::1")
 _HEADERS = {
     "Cache-Control": "no-store",
     "Content-Security-Policy": "default-src 'none'; style-src 'unsafe-inline'; img-src data:; "
     "script-src 'self'; connect-src 'self'; form-action 'self'; frame-ancestors 'none'; "
     "base-uri 'none'",
-    "Referrer-Policy": "no-referrer",
+    "Referrer-Policy": "same-origin",
     "X-Content-Type-Options": "nosniff",
 }
 
@@ -28,7 +28,8 @@ log = logging.getLogger(__name__)
 
 
 class Guard:
-    def __init__(self, app: ASGIApp, hosts: Collection[str]) -> None:
+    def __init__(self, app: ASGIApp, hosts: Collection[str], most: int = MOST_BODY) -> None:
+        self.most = most
         # A web page can point a name of its own at this machine, and so read the answers.
         # Starlette reads a host up to its first colon, also that within an IPv6 address's brackets.
         names = [f"[{host}" if host.count(":") > 1 else host for host in (*hosts, *LOOPBACK)]
@@ -41,8 +42,8 @@ class Guard:
             await send(message)
 
         try:
-            if (body := await read_body(Request(scope, receive), MOST_BODY)) is None:
-                reason = f"A request holds one patient, in up to {MOST_BODY} bytes."
+            if (body := await read_body(Request(scope, receive), self.most)) is None:
+                reason = f"A request holds up to {self.most} bytes."
                 refusal = JSONResponse({"error": reason}, 413, {"Connection": "close"})
                 return await refusal(scope, receive, stamped)
             await self.app(scope, replaying(body, receive), stamped)

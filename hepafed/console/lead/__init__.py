@@ -1,0 +1,1 @@
+"""`hepafed coordinator console`."""

@@ -1,0 +1,1 @@
+"""`hepafed site console`."""

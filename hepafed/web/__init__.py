@@ -1,0 +1,1 @@
+"""What the bedside page and the consoles are served with."""
