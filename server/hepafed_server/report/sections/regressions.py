@@ -1,5 +1,6 @@
 """The report's section on the study's [regressions]."""
 
+import math
 from functools import partial
 from typing import Any
 
@@ -8,7 +9,7 @@ import numpy as np
 from hepafed_server.report.drawing import GUIDE, Canvas, band, fitted, panels, series
 from hepafed_server.report.findings import Figure, Finding, Part, Section, Table
 from hepafed_server.report.ratios import duration, ratio, significant, with_ends
-from hepafed_server.report.wording import Footnotes, listed, p_value
+from hepafed_server.report.wording import Footnotes, listed, number, p_value
 from hepafed_shared.analyses.regression.analysis import RegressionResult, Results, Spline, imputes
 from hepafed_shared.analyses.regression.sample import family_of, variables_of
 from hepafed_shared.analyses.regression.terms import Term
@@ -37,8 +38,8 @@ def write(study: Study, roles: Roles, found: Results) -> list[Finding]:
 
 
 def _digits(value: float) -> str:
-    text = np.format_float_positional(value, 3, unique=False, fractional=False, trim="k")
-    return text.rstrip(".").replace("-", "−")
+    """Three significant ones."""
+    return number(value, min(12, max(0, 2 - math.floor(math.log10(abs(significant(value, 3)) or 1)))))
 
 
 class _Regression:

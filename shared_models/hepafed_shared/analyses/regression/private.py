@@ -38,6 +38,7 @@ TOO_NOISY = Absent.because("too few patients or events for the privacy noise")
 _PASSES, _WARM_UP, _AVERAGED = 3, 3, 4
 _LIMIT = 2.0
 """Of a linear residual, in the outcome's deviations, and of a cumulative hazard."""
+_REASON = 2.0
 _BOUNDS = {"logistic": (1.0, 0.25), "linear": (_LIMIT, 1.0), "cox": (math.hypot(1, _LIMIT), _LIMIT)}
 """Of a patient's residuals and of their variances."""
 _WEIGHTS = 0.75, 0.6, 0.25
@@ -307,11 +308,15 @@ def _steps(plan: Plan, query: BoundedStep) -> Program[Fit]:
             max(squares[0], total.noise * units[-1] / 2) / np.maximum(curvature, edge).sum()
         )
     noise = of_gradient**2 + of_information**2 * (move @ move)
-    sure, axes = np.maximum(curvature, edge / 10), back @ axes
-    parts = axes**2 * (dispersion * sure + noise) / sure**2
-    doubtful = parts[:, curvature < edge].sum(axis=1) > 0.5 * parts.sum(axis=1)
+    sure, weak = np.maximum(curvature, edge / 10), curvature < edge
+    variances = (dispersion * sure + noise) / sure**2
+    # Where the sums say nothing, a coefficient on a column of unit scale is still within reason.
+    reason = _REASON**2 * (np.linalg.solve(back.T, axes)) ** 2
+    variances[weak] = np.minimum(variances, reason.sum(axis=0))[weak]
+    axes = back @ axes
+    doubtful = axes**2 @ (variances * weak) > 0.5 * (axes**2 @ variances)
     faults = dict.fromkeys(np.flatnonzero(doubtful).tolist(), TOO_NOISY)
-    return Fit(query.point, axes * (dispersion * sure + noise) / sure**2 @ axes.T, faults)
+    return Fit(query.point, axes * variances @ axes.T, faults)
 
 
 def _whitened(whitening: Floats, information: Floats, edge: float) -> Floats:

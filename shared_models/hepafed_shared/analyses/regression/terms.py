@@ -1,5 +1,6 @@
 """What a regression's published coefficients are called."""
 
+import re
 from dataclasses import dataclass
 from itertools import product
 
@@ -78,6 +79,7 @@ def _of_covariate(study: Study, covariate: Covariate) -> list[Term]:
     per = float(10.0 ** np.floor(np.log10(width / 10.5)))
     per = max(per, 1.0) if width > 2 else per
     step = f"{per:g} {variable.unit or ''}".replace(" 10^", " × 10^").strip()
+    step = re.sub(r"^(1 (hour|day|week|month|year))s$", r"\1", step)
     primes = ["'" * count for count in range(covariate.width)]
     return [Term(name + p, (name,), label + p, f"{label}{p}, per {step}", per) for p in primes]
 
