@@ -181,8 +181,6 @@ def at_risk(pooled, outcome, group, arm, time):
 
 @truth.results("comparison.*.*")
 def results(pooled, entry, outcome, group):
-    if pooled.study.private:
-        return
     for kind in KINDS.values():
         for key in (f"{kind}hazard_ratio", f"{kind}odds_ratio"):
             if entry.value.get(key):

@@ -23,7 +23,13 @@ from tests.support.finished import cohort, published_study, trained
 from tests.support.studies import sites_of
 
 _SMALL = ["training.rounds=10", "model.widths=[4, 4, 4]", "model.head=4"]
-REAL = {"pbc3": [], "ist30": _SMALL}
+_COX = "outcome='failure_2y',covariates=['sex','alb','bili'],splines={bili=3},missing='complete'"
+_LOGISTIC = "outcome='death_6m',covariates=['AGE','SEX','RCONSC'],interactions=[['AGE','SEX']]"
+_LINEAR = "outcome='RSBP',covariates=['AGE','RCONSC']"
+REAL = {
+    "pbc3": [f"regressions.cox={{{_COX}}}"],
+    "ist30": [*_SMALL, f"regressions={{logistic={{{_LOGISTIC}}},linear={{{_LINEAR}}}}}"],
+}
 DEMOS = {"avb": (1.0, _SMALL), "decompensation": (0.2, ["training.rounds=5"])}
 """The scale and the settings."""
 

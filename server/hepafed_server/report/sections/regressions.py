@@ -39,7 +39,9 @@ def write(study: Study, roles: Roles, found: Results) -> list[Finding]:
 
 def _digits(value: float) -> str:
     """Three significant ones."""
-    return number(value, min(12, max(0, 2 - math.floor(math.log10(abs(significant(value, 3)) or 1)))))
+    return number(
+        value, min(12, max(0, 2 - math.floor(math.log10(abs(significant(value, 3)) or 1))))
+    )
 
 
 class _Regression:
@@ -70,6 +72,10 @@ class _Regression:
         return f"{text} patients" + (
             f" with about {own.events_about:,.0f} events" if own.events_about else ""
         )
+
+    def _under(self, bound: float) -> str:
+        least = bound - 2 * self.study.privacy.min_cell
+        return f"From {least:,.0f} to {bound - 1:,.0f}" if least else f"Fewer than {bound:,.0f}"
 
     def headline(self, result: RegressionResult) -> str:
         text, clear = f"{self.title}, in {self._size(result)}.", []
@@ -108,11 +114,11 @@ class _Regression:
             )
         elif own.left_out_under:
             text.append(
-                f"Fewer than {own.left_out_under:,.0f} eligible patients lack {lacked}, and are "
+                f"{self._under(own.left_out_under)} eligible patients lack {lacked}, and are "
                 "left out."
             )
         if own.imputed_under:
-            text.append(f"Fewer than {own.imputed_under:,.0f} of those analysed lack a covariate.")
+            text.append(f"{self._under(own.imputed_under)} of those analysed lack a covariate.")
         elif not (self.study.private or own.left_out_under):
             text.append("No value is missing.")
         if own.imputed:
