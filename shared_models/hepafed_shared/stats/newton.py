@@ -142,3 +142,13 @@ class Newton:
             self._faults |= {free[i]: SEPARATION for i in np.flatnonzero(runs_off)}
         if separated or longest <= self._tolerance:
             self.fit = Fit(self.point, self._covariance, self._faults)
+
+
+def secant(information: Floats, step: Floats, fall: Floats) -> Floats:
+    """The BFGS update, from a step and the fall in the gradient over it."""
+    along = information @ step
+    if min(step @ fall, step @ along) < 1e-9:
+        return information
+    return (
+        information + np.outer(fall, fall) / (step @ fall) - np.outer(along, along) / (step @ along)
+    )

@@ -28,14 +28,14 @@ from hepafed_shared.protocol.program import Program, both, known
 from hepafed_shared.protocol.query import Query
 from hepafed_shared.protocol.release import Release
 from hepafed_shared.stats.estimate import Absent
-from hepafed_shared.stats.newton import SEPARATION, Likelihood, Newton
+from hepafed_shared.stats.newton import SEPARATION, Likelihood, Newton, secant
 from hepafed_shared.stats.quantiles import Histogram
 from hepafed_shared.study.proposal import Roles
 from hepafed_shared.study.regressions import Regression
 
 NO_EVENTS = Absent.because("there are no events")
 NO_PATIENTS = Absent.because("no such patient has all of the covariates")
-_MOST_STEPS = 22
+_USUAL_STEPS, _MOST_STEPS = 9, 24
 _STEEPEST = 4.0
 """A baseline's correction with this slope spans a factor of a million. The covariates then put the
 events in order, and Cox's own likelihood has no peak."""
@@ -180,8 +180,10 @@ class Fitter:
 class _Solver:
     def __init__(self, plan: Plan, prepared: Prepared, design: Design, imputation: int) -> None:
         problem, study, heads = prepared.problem, plan.study, prepared.heads
-        self.imputation = imputation
+        self.imputation, self._steps = imputation, 0
         self.sums: Sums | None = None
+        self._last: tuple[Floats, Floats, Floats] | None = None
+        self._repair: Floats = np.zeros((1, 1))
         names = [block.variables for block in design.blocks]
         chosen = [problem.design.blocks[at].variables in names for at in problem.design.owners]
         self.columns = tuple(np.flatnonzero(chosen).tolist())
@@ -214,12 +216,28 @@ class _Solver:
                 value + float((gradient - pull / 2) @ point), gradient - pull, information
             )
 
-        found = Likelihood(value, gradient, information)
         if self.family == "linear":  # The sums at zero give the likelihood everywhere.
             found = quadratic(self.newton.run(quadratic).coefficients)
         else:
-            self.newton.update(found)
+            self.newton.update(
+                found := Likelihood(value, gradient, self._mended(gradient, information))
+            )
         self.sums = replace(sums, likelihood=found)
+
+    def _mended(self, gradient: Floats, information: Floats) -> Floats:
+        """Products that were not sent can leave the information well off in a small sample, and
+        the fit slow. The gradient is exact, so its fall over a short step shows by how much."""
+        self._steps += 1
+        if self._last and self._steps > _USUAL_STEPS:
+            point, before, earlier = self._last
+            step, fall = self.newton.point - point, before - gradient
+            between = (information + earlier) / 2 + self._repair
+            if 1e-4 < np.abs(step).max() < 0.7 and abs(step @ (fall - between @ step)) > 0.1 * (
+                step @ fall
+            ):
+                self._repair = self._repair + secant(between, step, fall) - between
+        self._last = self.newton.point, gradient, information
+        return information + self._repair
 
     def solved(self, patients: float) -> Solved:
         fit, sums, degrees = self.newton.fit, self.sums, np.inf

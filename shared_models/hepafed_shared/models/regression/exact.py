@@ -24,7 +24,7 @@ from hepafed_shared.models.regression.table import Table, Target
 from hepafed_shared.protocol.program import Program, both
 from hepafed_shared.protocol.query import Statistic, Sum
 from hepafed_shared.protocol.rows import Rows
-from hepafed_shared.stats.newton import Fit, Likelihood, Newton
+from hepafed_shared.stats.newton import Fit, Likelihood, Newton, secant
 from hepafed_shared.study.schema import Study
 
 MOST_STEPS = 25
@@ -211,9 +211,7 @@ class Solver:
             else:
                 found = yield from self._likelihood(_step("gradient", columns, point))
                 assert previous
-                information = _secant(
-                    information, point - previous[0], previous[1] - found.gradient
-                )
+                information = secant(information, point - previous[0], previous[1] - found.gradient)
             previous, found = (point, found.gradient), found._replace(information=information)
             if choices and prior.groups is not None:
                 choices, prior = choices - 1, prior.chosen(point, found)
@@ -248,13 +246,3 @@ def _positive(matrix: Floats, least: float = 0.0) -> Floats:
     """With no eigenvalue under `least`, as noise can leave."""
     values, vectors = np.linalg.eigh(matrix)
     return matrix if values[0] >= least else vectors * np.maximum(values, least) @ vectors.T
-
-
-def _secant(information: Floats, step: Floats, fall: Floats) -> Floats:
-    """The BFGS update, from a step and the fall in the gradient over it."""
-    along = information @ step
-    if min(step @ fall, step @ along) < 1e-9:
-        return information
-    return (
-        information + np.outer(fall, fall) / (step @ fall) - np.outer(along, along) / (step @ along)
-    )
