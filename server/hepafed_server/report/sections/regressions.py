@@ -237,7 +237,7 @@ class _Regression:
                 xlabel=fitted(", ".join(filter(None, [self._label(name), unit]))),
                 ylabel=self.effect.capitalize(),
             )
-            if not linear:
+            if not linear and high.max() > 6 * low.min():
                 axes.set_yscale("log", base=2)
                 axes.yaxis.set_major_formatter("{x:g}")
 

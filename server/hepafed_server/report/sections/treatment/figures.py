@@ -62,7 +62,7 @@ def _draw_curves(study: Study, effects: Mapping[Group, Effect], figure: Canvas) 
             xlabel=(study.data.time_unit or "time").capitalize(), ylabel="Cumulative incidence, %"
         )
         axes.set(xlim=(-0.11 * max(times), 1.09 * max(times)), ylim=(0, top))
-        if len(effect.panel.at_risk) > 3:
+        if len(effect.panel.at_risk) > 2:
             axes.set_xticks(list(effect.panel.at_risk))
         if isinstance(effect.log_rank, float):
             p = p_value(effect.log_rank)
