@@ -51,7 +51,7 @@ def init(
         bool, typer.Option("--require-per-site-noise", help="Refuse noise shared between sites.")
     ] = False,
     min_colluders: Annotated[
-        int, typer.Option(help="How many colluding sites shared noise must hold against.")
+        int, typer.Option(help="How many colluding sites masks and noise must withstand.")
     ] = 0,
     min_cell: Annotated[
         int, typer.Option(help="The smallest count to publish, where a study's is smaller.")

@@ -222,6 +222,7 @@ def test_a_lifetime_budget_spans_studies_and_is_refused_before_any_site_spends(t
         (Policy(lifetime_epsilon=9), {}),
         (Policy(require_per_site_noise=True), PRIVATE),
         (Policy(min_colluders=2), PRIVATE),
+        (Policy(min_colluders=32), {}),
         (Policy(min_cell=10), {}),
     ],
 )

@@ -15,6 +15,7 @@ from hepafed_shared.data.parsing.mapping import find_mapping, load_mapping
 from hepafed_shared.data.readers.problems import counted
 from hepafed_shared.errors import HepafedError
 from hepafed_shared.models.given import pinned_digests
+from hepafed_shared.privacy import masks
 from hepafed_shared.protocol.consortium.documents import Invitation, printable, spaced
 from hepafed_shared.protocol.patients import Patients
 from hepafed_shared.protocol.plan import Plan
@@ -181,10 +182,12 @@ def _protection(site: Site, proposal: Proposal, plan: Plan) -> Iterator[str]:
         limit = f", of {cost.limit:g} allowed" if cost.limit else ""
         yield f"With the site's other private studies, ε comes to {cost.total:.2f}{limit}."
     else:
+        others = len(masks.peers(site.name, plan.roles.everyone, privacy.colluders))
+        allies = "all other sites" if others == len(proposal.roster) - 1 else f"{others} sites"
         yield (
             "Differential privacy is OFF. The sums are exact, and no ε bounds what they or the "
             "model reveal. The masks hold against a coordinator that follows the study, and not "
-            "against one that crafts its queries or has all other sites on its side."
+            f"against one that crafts its queries or has {allies} on its side."
         )
     if study.private:
         yield "If a site is lost, the lead may finish without it. That costs no site more."

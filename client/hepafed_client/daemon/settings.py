@@ -32,7 +32,7 @@ format = 1
 {require_dp}
 # Noise that protects this site's patients whatever the other sites do.
 {require_per_site_noise}
-# Shared noise must hold even if this many other sites side with the coordinator.
+# Masks and shared noise must hold even if this many other sites side with the coordinator.
 {min_colluders}
 # No published count may be smaller, zero aside. The larger of this and the study's holds.
 {min_cell}

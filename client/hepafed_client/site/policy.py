@@ -3,6 +3,7 @@
 from pydantic import Field
 
 from hepafed_shared.arrays import Frozen
+from hepafed_shared.privacy import masks
 from hepafed_shared.study.proposal import Member
 from hepafed_shared.study.schema import Study
 
@@ -14,7 +15,7 @@ class Policy(Frozen):
     require_dp: bool = False
     require_per_site_noise: bool = False
     min_colluders: int = Field(0, ge=0)
-    """Shared noise must hold against at least this many sites on the coordinator's side."""
+    """Masks and shared noise must hold against this many sites on the coordinator's side."""
     min_cell: int = Field(1, ge=1)
     never_left_out: bool = False
     """Without differential privacy, no sum may go on without this site."""
@@ -26,8 +27,9 @@ class Policy(Frozen):
             return "this site requires differential privacy, and the study sets no privacy.epsilon"
         if self.require_per_site_noise and study.privacy.noise != "per-site":
             return 'this site requires privacy.noise = "per-site"'
-        shared = study.private and study.privacy.noise == "shared"
-        if shared and study.privacy.colluders < self.min_colluders:
+        own_noise = study.private and study.privacy.noise == "per-site"
+        withstood = max(study.privacy.colluders, 0 if study.private else masks.COLLUDERS)
+        if withstood < self.min_colluders and not own_noise:
             return f"this site requires privacy.colluders of at least {self.min_colluders}"
         if study.privacy.min_cell < self.min_cell:
             return f"this site requires privacy.min_cell of at least {self.min_cell}"

@@ -220,7 +220,7 @@ class Site:
             # Planning has loaded torch if the study needs it. Other studies need no device.
             device = choose_device(self._device) if "torch" in sys.modules else "cpu"
             rows = Rows(plan.study, patients, held_out=held_out, device=device)
-            masker = Masker(self.name, self._secret, proposal.roster)
+            masker = Masker(self.name, self._secret, proposal.roster, plan.study.privacy.colluders)
             answerer = Answerer(plan, rows, self._secret, masker, timed=not self._simulated)
             warm = _Open(proposal, patients, patients.fingerprint(), answerer)
             self._open = {fingerprint: warm}

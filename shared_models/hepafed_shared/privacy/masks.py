@@ -5,10 +5,13 @@ a key that binds the request's digest; the site whose name sorts first adds the 
 other subtracts it, modulo the words' range. The digest covers the proposal (and so the run), the
 sequence number, the set of sites, the words' width and every query with its weights, so the masks
 of sites that were sent anything different do not cancel.
+
+A site masks against a bounded number of others, so its work does not grow with the consortium.
 """
 
 import json
 from collections.abc import Iterable, Sequence
+from functools import cache
 
 import numpy as np
 from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PublicKey
@@ -17,37 +20,47 @@ from hepafed_shared.arrays import Words
 from hepafed_shared.privacy.keys import SiteSecret, derive, keystream
 from hepafed_shared.study.proposal import Member
 
+COLLUDERS = 31
+"""Whatever the study says, the masks hold against so many sites on the coordinator's side."""
 _BLOCK = 2**18
 """The most bytes masked at a time, so that they stay in the processor's cache."""
 _ZEROS = memoryview(bytes(_BLOCK))
 
 
-def _pair_secret(site: str, secret: SiteSecret, peer: Member) -> bytes:
-    """Bound to both names, so that one key listed twice cannot make a site's masks cancel."""
-    shared = secret.mask_key.exchange(
-        X25519PublicKey.from_public_bytes(bytes.fromhex(peer.mask_key))
-    )
-    return derive(shared, "pair", json.dumps(sorted([site, peer.name])).encode())
+def peers(site: str, sites: Iterable[str], colluders: int) -> list[str]:
+    """The sites stand in a ring by name, and each takes the r nearest on either side.
+
+    That is Harary's graph. It stays connected when any 2r − 1 sites are taken out, so those sites'
+    keys uncover no more than the sum of all the others' answers.
+    """
+    ring, reach = sorted(sites), max(colluders, COLLUDERS) // 2 + 1
+    at = ring.index(site)
+    others = ring[at + 1 :] + ring[:at]
+    return others if len(others) <= 2 * reach else others[:reach] + others[-reach:]
 
 
 class Masker:
-    def __init__(self, site: str, secret: SiteSecret, roster: Sequence[Member]) -> None:
-        self._site = site
-        self._shared = {
-            member.name: _pair_secret(site, secret, member)
-            for member in roster
-            if member.name != site
-        }
+    def __init__(
+        self, site: str, secret: SiteSecret, roster: Sequence[Member], colluders: int
+    ) -> None:
+        self._site, self._secret, self._colluders = site, secret, colluders
+        self._keys = {member.name: member.mask_key for member in roster}
+        self._shared = cache(self._pair_secret)
+
+    def _pair_secret(self, peer: str) -> bytes:
+        """Bound to both names, so that one key listed twice cannot make a site's masks cancel."""
+        key = X25519PublicKey.from_public_bytes(bytes.fromhex(self._keys[peer]))
+        names = json.dumps(sorted([self._site, peer])).encode()
+        return derive(self._secret.mask_key.exchange(key), "pair", names)
 
     def mask(self, words: Words, sites: Iterable[str], request_digest: bytes) -> None:
-        """Masks `words` in place against each of the other `sites`."""
+        """Masks `words` in place against the site's `peers` among `sites`."""
         streams = [
             (
                 np.add if self._site < peer else np.subtract,
-                keystream(derive(self._shared[peer], "mask", request_digest)),
+                keystream(derive(self._shared(peer), "mask", request_digest)),
             )
-            for peer in sites
-            if peer != self._site
+            for peer in peers(self._site, sites, self._colluders)
         ]
         buffer = np.empty(min(_BLOCK, words.nbytes) + 16, np.uint8).data
         for block in np.array_split(words, words.nbytes // _BLOCK + 1):

@@ -3,10 +3,11 @@ import hashlib
 import numpy as np
 import pytest
 from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
-from scipy import stats
+from scipy import sparse, stats
+from scipy.sparse.csgraph import maximum_flow
 
 from hepafed_shared.privacy.keys import SiteSecret, keystream
-from hepafed_shared.privacy.masks import Masker
+from hepafed_shared.privacy.masks import Masker, peers
 from hepafed_shared.protocol import fixed_point
 from hepafed_shared.protocol.patients import MOST_PATIENTS
 from hepafed_shared.study.proposal import Member
@@ -14,10 +15,10 @@ from hepafed_shared.study.proposal import Member
 DIGEST = hashlib.sha256(b"a request").digest()
 
 
-def maskers(count):
+def maskers(count, colluders=1):
     secrets = {f"site {index}": SiteSecret(index.to_bytes(32)) for index in range(count)}
     roster = [Member(name=name, mask_key=own.public_mask_key) for name, own in secrets.items()]
-    return {name: Masker(name, own, roster) for name, own in secrets.items()}
+    return {name: Masker(name, own, roster, colluders) for name, own in secrets.items()}
 
 
 @pytest.mark.parametrize("bits", [32, 64])
@@ -33,6 +34,37 @@ def test_the_masked_sum_is_exactly_the_plain_sum(sites, length, bits):
     assert not (masked == plain.astype(word)).any()
     total = fixed_point.widened(masked.sum(0, word)).view(np.int64)
     assert total.tolist() == [sum(column) for column in plain.T.tolist()]
+
+
+@pytest.mark.parametrize("colluders", [1, 40])
+def test_masks_cancel_among_any_part_of_the_roster(colluders):
+    everyone, random = maskers(70, colluders), np.random.default_rng(colluders)
+    for size in (3, 33, 34, 43, 44, 69):
+        present = random.permutation(list(everyone))[:size].tolist()
+        masked = np.zeros((size, 5), np.uint64)
+        for words, name in zip(masked, present, strict=True):
+            everyone[name].mask(words, present, DIGEST)
+        assert masked.all()
+        assert not masked.sum(0).any()
+
+
+@pytest.mark.parametrize(
+    ("sites", "colluders", "expected"),
+    [(33, 1, 32), (34, 1, 32), (100, 31, 32), (100, 32, 34), (90, 50, 52), (40, 50, 39)],
+)
+def test_no_allowed_group_of_colluders_splits_the_other_sites(sites, colluders, expected):
+    """By Menger's theorem, it takes as many sites to part two as there are separate paths."""
+    names = [f"{index:03}" for index in range(sites)]
+    linked = np.array([np.isin(names, peers(name, names, colluders)) for name in names])
+    assert (linked == linked.T).all()
+    assert set(linked.sum(1)) == {expected}
+    # Each site is an entrance and an exit, with room for one path between them.
+    network = sparse.csr_array(
+        np.block([[0 * linked, np.eye(sites)], [linked, 0 * linked]]), dtype=np.int32
+    )
+    for other in range(1, sites):
+        paths = maximum_flow(network, sites, other).flow_value
+        assert paths == expected >= min(sites - 1, max(31, colluders) + 1)
 
 
 def test_a_masked_answer_looks_uniform_and_another_request_has_another_mask():
@@ -52,7 +84,7 @@ def test_the_stream_is_aes_256_in_counter_mode():
 def test_a_key_that_the_roster_lists_twice_does_not_cancel_a_sites_masks():
     own, other = SiteSecret(bytes(32)), SiteSecret(DIGEST)
     roster = [Member(name=name, mask_key=other.public_mask_key) for name in "ac"]
-    Masker("b", own, roster).mask(words := np.zeros(10, np.uint64), "abc", DIGEST)
+    Masker("b", own, roster, 1).mask(words := np.zeros(10, np.uint64), "abc", DIGEST)
     assert words.all()
 
 
