@@ -46,7 +46,7 @@ def selection(name: str, plan: Plan, patients: Patients) -> Iterator[str]:
     yield f"Of {counted(len(patients), 'patient')} here, {eligible:,} are eligible: {uses}."
     if not any(counts.values()):
         yield "Warning: no patient here is used. Check these rules against the data."
-    if study.private:
+    if study.private and len(plan.roles.everyone) > 1:
         yield (
             "A private study cannot tell how many sites have such patients, and spends its budget "
             "even if this is the only one. Ask the other stewards for their counts."

@@ -185,15 +185,19 @@ def _history(study: Study, results: Mapping[str, Any]) -> Iterator[str]:
     if done := results.get("recalibration"):
         what = "intercept and slope were" if done["method"] == "slope" else "intercept was"
         yield (
-            f"The {what} refitted in the study {study.name}{_among(results, 'external')}, "
-            f"starting from the model {done['parent']['checksum'][:16]}."
+            f"The {what} refitted in the study {study.name}{_among(results, 'external')}. "
+            f"That began with the model {done['parent']['checksum'][:16]}."
         )
 
 
 def _among(results: Mapping[str, Any], cohort: str) -> str:
     size = results.get("cohorts", {}).get(cohort, {})
     patients, sites = size.get("patients"), size.get("sites")
-    return f", on {patients:,} patients at {counted(sites, 'site')}" if patients and sites else ""
+    return (
+        f", which had {patients:,} {cohort} patients at {counted(sites, 'site')}"
+        if patients and sites
+        else ""
+    )
 
 
 def _spent(study: Study, results: Mapping[str, Any]) -> Mapping[str, Any]:
