@@ -41,7 +41,7 @@ def spread_of_scores(scores: Floats, starts: Ints, counts: Floats, variances: Fl
     def shares(shape: Floats) -> Floats:
         centre, log_scale, skew, log_tails = shape
         bent = np.exp(log_tails) * np.arcsinh((edges - centre) / np.exp(log_scale)) - skew
-        return np.diff(ndtr(np.sinh(bent.clip(-9, 9))), prepend=0, append=1).clip(1e-12)
+        return np.asarray(np.diff(ndtr(np.sinh(bent.clip(-9, 9))), prepend=0, append=1) + 1e-12)
 
     def misfit(shape: Floats) -> Floats:
         gaps = (total * np.add.reduceat(shares(shape), starts) - counts) / np.sqrt(variances)

@@ -143,4 +143,4 @@ def _factors(asking: Asking) -> dict[str, Factor]:
 def _fifths(summary: NumberSummary) -> Floats:
     if len(summary.knots) > 2:
         return np.asarray(np.interp(_FIFTHS, summary.scores, summary.knots))
-    return summary.mean + summary.sd * _FIFTHS
+    return np.asarray(summary.mean + summary.sd * _FIFTHS)

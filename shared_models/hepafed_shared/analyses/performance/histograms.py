@@ -33,6 +33,7 @@ _MOST_BINS = 100
 _MOST_BINS_OVER_TIME, _MOST_PLACES_OVER_TIME = 48, 80
 """On each axis: of the table that is asked for, and of the draft."""
 _EVERY_PLACE, _NO_CUTS = np.arange(1, GRID, dtype=np.float32), np.zeros(0, np.float32)
+_ONE_TIME: Floats = np.zeros(1)
 
 
 class Bins(Frozen):
@@ -189,7 +190,7 @@ def _bins(asking: Asking, view: View, fine: Mapping[View, Floats]) -> Bins:
 
 def _from_bins(_: Gate, bins: Bins, table: Floats, times: Floats | None, scores: Floats) -> Draft:
     """Each bin's patients are spread over its places as the blind histograms have them."""
-    finer, untied = Bins(view=bins.view, times=_NO_CUTS, scores=_EVERY_PLACE), np.zeros(1)
+    finer, untied = Bins(view=bins.view, times=_NO_CUTS, scores=_EVERY_PLACE), _ONE_TIME
     if times is not None:
         cuts = [
             np.union1d(own, _cuts(counts, 1, _MOST_PLACES_OVER_TIME))
@@ -220,7 +221,7 @@ def _from_clusters(
         tied = scores[scores >= 3 * gate.min_cell].sum() >= scores.sum() / 3
         widths, untied = (
             np.outer(clusters**-0.8, [0, 0 if tied else _deviation(scores)]),
-            np.zeros(1),
+            _ONE_TIME,
         )
     else:
         widths = np.outer(clusters**-0.4, [_deviation(table.sum((0, axis))) for axis in (2, 1)])

@@ -97,11 +97,14 @@ class Table:
     noise: float
     events: float
     """Those that were seen."""
+    patients: float
 
     @classmethod
     def of(cls, starts: Ints, rows: Floats, intervals: int, noise: float) -> "Table":
         if not intervals:
-            return cls(starts, rows, np.full(rows.shape, noise**2), noise, rows[0].sum())
+            return cls(
+                starts, rows, np.full(rows.shape, noise**2), noise, rows[0].sum(), rows.sum()
+            )
         events, censored, competing = np.split(rows[:-1], [intervals, 2 * intervals])
         ended = competing if len(competing) else np.zeros_like(events)
         weights = noised_bins.reweighted(events, ended, censored, rows[-1], noise)
@@ -111,7 +114,7 @@ class Table:
         )
         counts = [(own * w).sum(0) for own, w in classes]
         excess = [((w * noise) ** 2 + (w**2 - w) * np.maximum(own, 0)).sum(0) for own, w in classes]
-        return cls(starts, np.array(counts), np.array(excess), noise, events.sum())
+        return cls(starts, np.array(counts), np.array(excess), noise, events.sum(), rows.sum())
 
     def auc(self, size: float, gate: Gate, *, tied: bool = False) -> Auc | Absent:
         """`tied` says that the patients of a bin have one score, so the bins cut no area."""
@@ -130,6 +133,8 @@ class Totals:
     classes: Floats
     excess: Floats
     events: int
+    counted: float
+    """The tables' own number of patients, before any was held to the cohort's size."""
 
     @classmethod
     def of(cls, tables: Sequence[Table], size: int | None) -> "Totals":
@@ -137,11 +142,15 @@ class Totals:
         precisions = [table.noise**-2 / len(table.starts) for table in tables]
         classes = np.average([table.counts.sum(1) for table in tables], 0, precisions)
         events = np.average([table.events for table in tables], 0, precisions)
-        patients = min(round(classes.sum()), size or np.inf)
-        # An excess comes off the larger class, whose figures it moves least.
-        rarer = np.clip(round(classes.min()), 1, patients - 1)
-        classes = np.where(np.arange(2) == classes.argmin(), rarer, patients - rarer)
-        return cls(classes, tables[0].excess.sum(1), round(min(float(events), classes[0])))
+        counted = np.average([table.patients for table in tables], 0, precisions)
+        # Each class makes up what the weights gained or lost, as far as it is in doubt.
+        excess = tables[0].excess.sum(1)
+        risk = (classes[0] + (counted - classes.sum()) * excess[0] / excess.sum()) / counted
+        patients = max(min(round(float(counted)), size or np.inf), 2)
+        had = np.clip(round(risk * patients), 1, patients - 1)
+        seen = np.clip(round(had * events / classes[0]), 1, had)
+        excess *= (patients / counted) ** 2
+        return cls(np.array([had, patients - had], float), excess, int(seen), float(counted))
 
     def confusion(self, table: Table) -> tuple[Floats, Floats]:
         """The table's two sides of the threshold, moved to these totals, and their excess."""
@@ -149,6 +158,7 @@ class Totals:
         cells, excess = (
             np.add.reduceat(own, sides, axis=1) for own in (table.counts, table.excess)
         )
+        cells *= self.classes.sum() / self.counted
         high = cells[:, 1] + (self.classes - cells.sum(1)) * excess[:, 1] / excess.sum(1)
         high = np.rint(high.clip(0, self.classes))
         return np.column_stack([self.classes - high, high]), excess
