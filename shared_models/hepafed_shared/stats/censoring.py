@@ -40,7 +40,7 @@ def surprise(observed: Floats, wanted: Floats, noise: float = 0.0) -> Floats:
 
 def differs(found: Floats, factors: int) -> bool:
     """Whether a `surprise` is too great for chance, among so many factors tried."""
-    return bool(chi2.sf(found[0], max(found[1], 1)) < min(0.001, 0.02 / factors))
+    return bool(chi2.sf(found[0], max(found[1], 1)) < 0.002 / factors)
 
 
 def log_ratios(observed: Floats, wanted: Floats) -> Floats:

@@ -228,7 +228,7 @@ def weights_at_hand(
         index += censoring.log_ratios(*at_sites)[site]
     here = exits.against(table).sum(1)
     both = np.array([here, table[:-1, 0].sum() - here]).T
-    if not index.any() and not censoring.differs(censoring.surprise(*both), 1):
+    if not index.any() and not censoring.differs(censoring.surprise(*both), len(factors) + 1):
         return exits.weighted(censoring.weights(table[None]))
     strata = censoring.stratum(index)
     return exits.weighted(stratum_weights(exits.stratified(strata)), strata)
