@@ -71,7 +71,8 @@ def _serve(coordinator: Coordinator, port: socket.socket) -> None:
     async def main() -> None:
         serving = asyncio.gather(gateway.serve([port]), control.serve([private]))
         while not serving.done():
-            run.current()
+            with _needing_a_disk():  # Here, or each open pull would end in a traceback.
+                run.current()
             await asyncio.wait([serving], timeout=HOLD)
         serving.result()
 
