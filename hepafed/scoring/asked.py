@@ -15,6 +15,7 @@ from typing import Any
 from hepafed_shared.data.parsing.declared import expected_levels
 from hepafed_shared.models.bundle import Bundle
 from hepafed_shared.study.clinical_sections import Criterion, Graded
+from hepafed_shared.study.codes import Codes
 from hepafed_shared.study.columns import Category, token
 from hepafed_shared.study.records import Condition, RecordOutcome
 from hepafed_shared.study.schema import Study
@@ -49,7 +50,7 @@ def asked_of(bundle: Bundle) -> Study:
     if records:
         conditions = dict(records.conditions)
         for name, column in prior_outcomes(study).items():
-            codes = study.outcomes[name].model_dump(include={"icd9", "icd10", "codes"})
+            codes = study.outcomes[name].model_dump(include=set(Codes.model_fields))
             conditions.setdefault(column, Condition(label=study.label(name), **codes))
         records = records.model_copy(update={"conditions": conditions, "history_years": _LIFETIME})
     return amended(study, variables=variables, eligibility=eligibility, records=records)

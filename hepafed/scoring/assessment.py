@@ -95,7 +95,7 @@ class Assessment(Frozen):
     """Values that are possible, but more likely a slip."""
     notices: tuple[str, ...]
     checksum: str
-    """Of the model's weights."""
+    """The model's, as in its card."""
     graph: GraphViews | None = None
 
     @property

@@ -17,8 +17,7 @@ from hepafed_shared.data.parsing.reader import Reader
 from hepafed_shared.data.parsing.site import Site
 from hepafed_shared.data.readers.frames import table_of
 from hepafed_shared.data.readers.problems import Problem, require_none
-from hepafed_shared.data.records import omop
-from hepafed_shared.data.records.names import OMOP, Names
+from hepafed_shared.data.records.names import names_at
 from hepafed_shared.errors import HepafedError
 from hepafed_shared.models.bundle import Bundle
 from hepafed_shared.study.columns import Category, token
@@ -111,7 +110,7 @@ def read_intake(
     if site.problems:
         owned = {reader.table.source: (reader.rows, kept)}
         if study.records and patients.ids is not None:
-            owned |= _records_of(study, site, patients.ids[kept])
+            owned |= _records_of(site, patients.ids[kept])
         require_none([problem for problem in site.problems if _concerns(problem, owned)])
     return intake.take(kept)
 
@@ -146,11 +145,12 @@ def _arm(asked: Study, reader: Reader, name: str) -> Floats:
     return np.asarray(np.array([*known, np.nan])[texts.codes])
 
 
-def _records_of(study: Study, site: Site, ids: Collection[str]) -> dict[str, tuple[Ints, Bools]]:
+def _records_of(site: Site, ids: Collection[str]) -> dict[str, tuple[Ints, Bools]]:
     """For each table of records, its rows and which of them are these patients'."""
-    names, found = OMOP if omop.is_omop(site) else Names(study.data.patient_id or ""), {}
-    for table in (names.diagnoses, names.prescriptions):
-        if reader := replace(site, problems=[]).table(*table, expected=[names.id], required=False):
+    names, found = names_at(site), {}
+    for table in (names.diagnoses, names.prescriptions, *names.findings, *names.measurements):
+        quiet = replace(site, problems=[])
+        if reader := quiet.table(*table.names, expected=[names.id], required=False):
             found[reader.table.source] = reader.rows, reader.ids(names.id).isin(ids)
     return found
 
