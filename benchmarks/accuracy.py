@@ -1,82 +1,76 @@
-"""External accuracy on the stroke trial and the heart data, beside pooled scikit-learn.
+"""Each model kind's AUC at the held-out sites, beside pooled LightGBM and logistic regression.
 
-HEPAFED_DATA=folder python benchmarks/accuracy.py [stroke] [heart] [epsilon=3] [epsilon=1]
+HEPAFED_DATA=folder python -m benchmarks.accuracy [TABLE ...] [--models spline:1,boosted]
+
+A model is a kind, and after a colon an ε. Every study runs whole, with `internal_share = 0`. Each
+AUC is scikit-learn's, of the study's last outcome, over the patients in whom it is known.
 """
 
-import os
-import sys
 import tempfile
 from pathlib import Path
+from typing import Annotated
 
+import lightgbm
 import numpy as np
 import pandas as pd
-from sklearn.compose import make_column_transformer
-from sklearn.impute import SimpleImputer
+import statsmodels.api as sm
+import typer
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 import hepafed
-from hepafed_shared.study.file import load_study
+from benchmarks.tables import DATA, EXAMPLES, table
+from hepafed_shared.protocol.rows import Cohort, Rows
+from hepafed_simulation import pooled
+from hepafed_simulation.simulate import assemble, rehearse
 
-DATA = Path(os.environ["HEPAFED_DATA"])
-EXAMPLES = Path(__file__).parents[1] / "examples"
-SEEDS = (1, 2, 3)
-
-
-def stroke_trial() -> tuple[pd.DataFrame, pd.Series, dict[str, pd.Series]]:
-    rows = pd.read_csv(DATA / "ist30.csv", low_memory=False)
-    held_out = load_study(EXAMPLES / "ist30.toml").validation.held_out
-    labels = {"death_14d": rows.ID14, "death_6m": rows.OCCODE.map({1: 1, 2: 0, 3: 0, 4: 0})}
-    return rows, rows.HOSPNUM.astype(str).isin(held_out), labels
+MODELS = "logistic,spline,boosted,ai-avb,spline:1,ai-avb:1"
 
 
-def pooled_logistic() -> float:
-    rows, external, labels = stroke_trial()
-    variables = load_study(EXAMPLES / "ist30.toml").variables
-    numbers = [name for name, variable in variables.items() if variable.type == "number"]
-    levels = make_pipeline(SimpleImputer(strategy="most_frequent"), OneHotEncoder())
-    columns = make_column_transformer(
-        (StandardScaler(), numbers), (levels, [name for name in variables if name not in numbers])
-    )
+def known(rows: Rows, cohort: Cohort) -> tuple[pd.DataFrame, np.ndarray]:
+    patients = rows.of(cohort)
+    labels = patients.labels[rows.study.predicted[-1]].to_numpy()
+    return patients.values[list(rows.study.inputs)][labels >= 0], labels[labels >= 0]
+
+
+def references(rows: Rows, seeds: int) -> dict[str, float]:
+    (x, y), (external, truth) = known(rows, "training"), known(rows, "external")
+    levels = [name for name, own in rows.study.inputs.items() if own.type == "category"]
     aucs = []
-    for label in labels.values():
-        train, test = label.notna() & ~external, label.notna() & external
-        model = make_pipeline(columns, LogisticRegression(max_iter=1000))
-        model.fit(rows[train], label[train])
-        aucs.append(roc_auc_score(label[test], model.predict_proba(rows[test])[:, 1]))
-    return float(np.mean(aucs))
+    for seed in range(seeds):
+        settings = {"objective": "binary", "num_leaves": 8, "learning_rate": 0.05, "seed": seed}
+        settings |= {"feature_fraction": 0.7, "min_data_in_leaf": 30, "verbose": -1}
+        data = lightgbm.Dataset(x, y, categorical_feature=levels, free_raw_data=False)
+        stop = lightgbm.early_stopping(40, verbose=False)
+        trees = len(lightgbm.cv(settings, data, 1000, callbacks=[stop]).popitem()[1])
+        aucs.append(roc_auc_score(truth, lightgbm.train(settings, data, trees).predict(external)))
+    both = pd.get_dummies(pd.concat([x, external]).fillna(x.median()), columns=levels, dtype=float)
+    own, other = np.split(((both - both.mean()) / both.std()).fillna(0).to_numpy(), [len(x)])
+    scores = LogisticRegression(max_iter=1000).fit(own, y).decision_function(other)
+    return {"pooled LightGBM": np.mean(aucs), "pooled logistic": roc_auc_score(truth, scores)}
 
 
-def stroke(settings: list[str]) -> None:
-    rows, external, labels = stroke_trial()
-    exact, reported, risks = [], [], []
-    for seed in SEEDS:
-        with tempfile.TemporaryDirectory() as out:
-            study, data = EXAMPLES / "ist30.toml", DATA / "ist30.csv"
-            results = hepafed.simulate(
-                study, data, out, settings=[f"seed={seed}", *settings]
-            ).results
-            scored = hepafed.load_model(out).predict(rows[external])
-        for name, label in labels.items():
-            known = label[external].notna().to_numpy()
-            truth, risk = label[external][known], scored[f"{name}_risk"][known]
-            exact.append(roc_auc_score(truth, risk))
-            reported.append(results["metrics"]["ai-avb"]["external"][name]["auc"])
-            risks.append(risk.mean() / truth.mean())
-    print(f"stroke {' '.join(settings)}: external AUC {np.mean(exact):.4f}", end=" ")
-    print(f"(by seed {np.reshape(exact, (-1, 2)).mean(1).round(4)});", end=" ")
-    print(f"in results.json {np.mean(reported):.4f}, at most", end=" ")
-    print(f"{np.abs(np.subtract(exact, reported)).max():.4f} from scikit-learn's;", end=" ")
-    print(f"predicted over observed events {min(risks):.2f} to {max(risks):.2f}")
+def federated(study: Path, data: Path, model: str, seed: int) -> tuple[float, float, int]:
+    """The AUC, the calibration slope, and the whole study's exchanges."""
+    kind, _, epsilon = model.partition(":")
+    settings = [f"model={{kind='{kind}'}}", f"seed={seed}", "validation.internal_share=0"]
+    consortium = assemble(study, data, settings + [f"privacy.epsilon={epsilon}"] * bool(epsilon))
+    rows, completed = (
+        pooled.pool(consortium.proposal.study, consortium.patients),
+        rehearse(consortium),
+    )
+    labels = rows.of("external").labels[rows.study.predicted[-1]].to_numpy()
+    scores = completed.bundle.model.logits(rows, kind, "external")[labels >= 0, -1]
+    labels = labels[labels >= 0]
+    slope = sm.Logit(labels, sm.add_constant(scores)).fit(disp=False).params[1]
+    return roc_auc_score(labels, scores), slope, completed.results["exchanges"]
 
 
-def heart() -> None:
+def heart(seeds: int) -> None:
     rows = pd.read_csv(DATA / "heart.csv", dtype=str)
     train, test = rows[rows.flamby_split == "train"], rows[rows.flamby_split == "test"]
     accuracies = []
-    for seed in SEEDS:
+    for seed in range(1, seeds + 1):
         with tempfile.TemporaryDirectory() as out:
             hepafed.simulate(EXAMPLES / "heart.toml", train, out, settings=[f"seed={seed}"])
             risk = hepafed.load_model(out).predict(test).disease_risk.to_numpy()
@@ -84,10 +78,32 @@ def heart() -> None:
     print(f"heart: test accuracy {np.mean(accuracies):.4f} (by seed {np.round(accuracies, 4)})")
 
 
+def main(
+    names: Annotated[list[str] | None, typer.Argument()] = None,
+    models: str = MODELS,
+    seeds: int = 3,
+    private_seeds: int = 5,
+) -> None:
+    found: dict[str, dict[str, float]] = {}
+    for name in names or ["ist30", "support2", "rotterdam"]:
+        if name == "heart":
+            heart(seeds)
+            continue
+        with tempfile.TemporaryDirectory() as scratch:
+            study, data = table(name, Path(scratch))
+            first = assemble(study, data, ["validation.internal_share=0"])
+            found[name] = references(pooled.pool(first.proposal.study, first.patients), seeds)
+            for model in models.split(","):
+                count = private_seeds if ":" in model else seeds
+                runs = [federated(study, data, model, seed + 1) for seed in range(count)]
+                aucs, slopes, exchanges = np.transpose(runs)
+                found[name][model] = aucs.mean()
+                line = f"AUC {aucs.round(4)}, slope {slopes.mean():.2f}"
+                print(
+                    f"{name}, {model}: {line}, at most {exchanges.max():.0f} exchanges", flush=True
+                )
+    print(pd.DataFrame(found).assign(mean=lambda own: own.mean(axis=1)).round(4).to_string())
+
+
 if __name__ == "__main__":
-    print(f"pooled logistic regression: external AUC {pooled_logistic():.4f}")
-    for case in sys.argv[1:] or ["stroke", "heart", "epsilon=3", "epsilon=1"]:
-        if case == "heart":
-            heart()
-        else:
-            stroke([] if case == "stroke" else [f"privacy.{each}" for each in case.split(",")])
+    typer.run(main)

@@ -1,14 +1,16 @@
 """An empirical audit of the privacy claim, with canary patients.
 
-Each of 990 canaries joins the study on a coin's toss, and has a level of its own in one
-variable. The auditor sees every sum that the coordinator does, and guesses who joined. Guessing
-too well gives a lower bound on ε (Steinke, Nasr and Jagielski, "Privacy auditing with one (1)
-training run", 2023). The audit must pass the product and flag it with its noise switched off.
+Each canary joins the study on a coin's toss. The auditor knows every other patient, sees every sum
+that the coordinator does, and works out what each canary would have added to it. Least squares
+then guesses who joined. Guessing too well gives a lower bound on ε (Steinke, Nasr and Jagielski,
+"Privacy auditing with one (1) training run", 2023). The audit must pass the product, and with the
+noise switched off it must flag each release that fits a model.
 
 python benchmarks/canaries.py
 """
 
 import sys
+from collections import defaultdict
 from contextlib import AbstractContextManager
 from typing import Any
 from unittest import mock
@@ -19,54 +21,64 @@ from scipy import optimize, special, stats
 
 from hepafed_server.transport import federation
 from hepafed_shared.data.loading import from_frame
-from hepafed_shared.models.distributions import Distributions
+from hepafed_shared.models.boosted import private as trees
 from hepafed_shared.models.neural.update import Update
+from hepafed_shared.models.regression import private as regression
 from hepafed_shared.privacy.noise import Noise
 from hepafed_shared.protocol.program import Ask
-from hepafed_shared.protocol.query import Sum
+from hepafed_shared.protocol.query import RandomSource, Sum
+from hepafed_shared.protocol.rows import Rows
 from hepafed_shared.study.schema import Study
 from hepafed_simulation.consortium import Consortium
 from hepafed_simulation.simulate import rehearse
 
-VARIABLES, LEVELS, OTHERS, SITES = 10, 100, 3000, 5
-CANARIES = VARIABLES * (LEVELS - 1)
-GUESSES = (50, 200, CANARIES // 2)
-"""How many are guessed in, and as many out. The confidence is shared between these tries."""
+CANARIES, OTHERS, VARIABLES, SITES = 200, 3000, 60, 5
+GUESSES, RIDGES = (25, CANARIES // 2), (4.0, 1e-7)
+"""How many are guessed in, and as many out, and how far the noise is trusted to be there. The
+confidence is shared between these tries."""
+FITS = (regression.GRAM, regression.STEPS, trees.RELEASE, "training")
+KINDS = {
+    "boosted": {"model": {"kind": "boosted"}},
+    "ai-avb": {
+        "model": {"widths": [4, 4, 8], "head": 8, "dropout": 0, "linear_path": True},
+        "training": {"start": "scratch", "rounds": 10, "augmentation": 0, "sampling_rate": 1.0},
+    },
+}
+Evidence = tuple[np.ndarray, np.ndarray]
+"""With A the canaries' terms and r the sum less the other patients', in deviations: AᵀA and Aᵀr."""
 
 
-def study_of(epsilon: float, seed: int) -> Study:
-    variable = {"type": "category", "levels": list(range(LEVELS))}
+def study_of(kind: str, epsilon: float) -> Study:
+    variables = {f"v{i}": {"type": "number", "range": [-5, 5]} for i in range(VARIABLES)}
+    outcome = {"column": "y", "positive": [1], "negative": [0], "time": "time", "horizon": 1}
     return Study.model_validate(
         {
             "name": "audit",
-            "seed": seed,
             "validation": {"internal_share": 0, "tuning_share": 0},
-            "model": {"widths": [4, 4, 8], "head": 8},
-            "training": {"augmentation": 0},
-            "variables": {f"v{index}": variable for index in range(VARIABLES)},
-            "outcomes": {"y": {"column": "y", "positive": [1], "negative": [0]}},
+            "variables": variables,
+            "outcomes": {"y": outcome},
             "privacy": {"epsilon": epsilon},
+            **KINDS[kind],
         }
     )
 
 
-def patients(joined: np.ndarray, random: np.random.Generator) -> pd.DataFrame:
-    """Canaries have the outcome, which is rare in the others, so their gradients are clipped."""
-    canaries = np.kron(np.eye(VARIABLES, dtype=int), np.arange(1, LEVELS)[:, None])[joined]
-    frame = pd.DataFrame(np.r_[canaries, np.zeros((OTHERS, VARIABLES), int)]).add_prefix("v")
-    return frame.assign(y=np.r_[np.ones(len(canaries)), random.random(OTHERS) < 0.05])
+def patients(random: np.random.Generator) -> pd.DataFrame:
+    """The canaries come first. They lie far out and have the outcome, which is rare in the others,
+    so that their terms are as large as any can be."""
+    far = random.choice([-3.0, 3.0], (CANARIES, VARIABLES))
+    frame = pd.DataFrame(np.r_[far, random.normal(size=(OTHERS, VARIABLES)).clip(-5, 5)])
+    events = np.r_[np.ones(CANARIES), random.random(OTHERS) < 0.1]
+    times = np.where(events, 1, 5) * random.uniform(0.01, 1, len(frame))
+    return frame.add_prefix("v").assign(y=events, time=times)
 
 
-def evidence(study: Study, ask: Ask, total: Sum) -> np.ndarray:
-    """Each canary's coordinates of a sum, weighted as in a likelihood ratio."""
-    if isinstance(ask.query, Distributions):
-        return total.values.reshape(VARIABLES, -1)[:, 2:].ravel() / total.noise**2
-    if not isinstance(ask.query, Update):
-        return np.zeros(CANARIES)
-    changes = ask.query.read(study, total.values).changes.values()
-    own = sum(change[: VARIABLES * LEVELS].reshape(VARIABLES, -1)[:, 1:] for change in changes)
-    signal = ask.query.sampling_rate * study.privacy.clip_norm / 2**0.5
-    return np.ravel(own) * signal / total.noise**2
+def evidence(ask: Ask, total: Sum, canaries: list[Rows], others: Rows) -> Evidence:
+    source = RandomSource(np.random.default_rng(0), lambda values: values, timed=False)
+    assert not isinstance(ask.query, Update) or ask.query.sampling_rate == 1
+    terms = np.array([ask.query.answer(rows, source) for rows in canaries]) / total.noise
+    rest = (total.values - ask.query.answer(others, source)) / total.noise
+    return terms @ terms.T, terms @ (rest - terms.sum(axis=0) / 2)
 
 
 def lower_bound(right: int, guesses: int, delta: float, level: float) -> float:
@@ -81,27 +93,40 @@ def lower_bound(right: int, guesses: int, delta: float, level: float) -> float:
     return 0.0 if excess(0) >= 0 else optimize.brentq(excess, 0, 20)
 
 
-def audit(epsilon: float, seed: int) -> tuple[float, float]:
-    """The ε that the study claims, and the audit's lower bound at 95% confidence."""
-    random, study = np.random.default_rng(seed), study_of(epsilon, seed)
-    joined, scores, decode = random.random(CANARIES) < 0.5, np.zeros(CANARIES), federation._sum
-    frame = patients(joined, random)
-    sites = {f"{index}": from_frame(study, frame[index::SITES]) for index in range(SITES)}
-    consortium = Consortium.of(study, sites)
+def bound(found: list[Evidence], joined: np.ndarray, delta: float) -> float:
+    """At 95% confidence."""
+    products, scores = (sum(parts) for parts in zip(*found, strict=True))
+    level, bounds = 0.05 / len(GUESSES) / len(RIDGES), []
+    for ridge in RIDGES:
+        ranked = joined[np.linalg.solve(products + ridge * np.eye(CANARIES), scores).argsort()]
+        bounds += [
+            lower_bound(ranked[-k:].sum() + (~ranked[:k]).sum(), 2 * k, delta, level)
+            for k in GUESSES
+        ]
+    return max(bounds)
 
-    def watched(ask: Ask, *others: Any) -> Sum:
-        total = decode(ask, *others)
-        scores[:] += evidence(consortium.proposal.study, ask, total)
+
+def audit(kind: str, epsilon: float) -> tuple[float, dict[str, float]]:
+    """The ε that the study claims, and the lower bound from all sums and from each fit's."""
+    random, study, decode = np.random.default_rng(1), study_of(kind, epsilon), federation._sum
+    frame, joined = patients(random), random.random(CANARIES) < 0.5
+    present = frame[np.r_[joined, np.ones(OTHERS, bool)]]
+    sites = {f"{index}": from_frame(study, present[index::SITES]) for index in range(SITES)}
+    consortium, everyone = Consortium.of(study, sites), from_frame(study, frame)
+    study, found = consortium.proposal.study, defaultdict(list)
+    canaries = [Rows(study, everyone.take(np.array([index]))) for index in range(CANARIES)]
+    others = Rows(study, everyone.take(np.arange(CANARIES, len(frame))))
+
+    def watched(ask: Ask, *arguments: Any) -> Sum:
+        total = decode(ask, *arguments)
+        found[ask.release].append(evidence(ask, total, canaries, others))
         return total
 
-    with mock.patch.object(federation, "_sum", watched):
+    with mock.patch.object(federation, "_sum", watched), mock.patch.object(trees, "SIGNAL", 0):
         claim = rehearse(consortium).results["privacy"]
-    ranked = joined[np.argsort(scores)]
-    level = 0.05 / len(GUESSES)
-    return claim["epsilon"], max(
-        lower_bound(ranked[-k:].sum() + (~ranked[:k]).sum(), 2 * k, claim["delta"], level)
-        for k in GUESSES
-    )
+    parts = {"all": [own for each in found.values() for own in each]}
+    parts |= {name: found[name] for name in FITS if name in found}
+    return claim["epsilon"], {n: bound(own, joined, claim["delta"]) for n, own in parts.items()}
 
 
 def noise_switched_off() -> AbstractContextManager[object]:
@@ -110,12 +135,13 @@ def noise_switched_off() -> AbstractContextManager[object]:
 
 def main() -> bool:
     sound = True
-    for epsilon in (1.0, 3.0):
-        claim, bound = audit(epsilon, seed=1)
+    for kind, epsilon in (("boosted", 1.0), ("boosted", 2.0), ("ai-avb", 2.0)):
+        claim, bounds = audit(kind, epsilon)
         with noise_switched_off():
-            _, broken = audit(epsilon, seed=1)
-        print(f"claimed ε {claim:.2f}: lower bound {bound:.2f}; with the noise off {broken:.2f}")
-        sound &= bound < claim < broken
+            _, broken = audit(kind, epsilon)
+        print(f"{kind}, claimed ε {claim:.2f}: lower bound {bounds['all']:.2f}; with the noise off")
+        print("  " + ", ".join(f"{name} {own:.2f}" for name, own in broken.items()), flush=True)
+        sound &= bounds["all"] < claim < min(broken.values())
     return sound
 
 

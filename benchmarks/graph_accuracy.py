@@ -2,7 +2,7 @@
 
 HEPAFED_DATA=folder python benchmarks/graph_accuracy.py nafld synthetic [--seeds 3]
 
-Each AUC is scikit-learn's, on the held-out sites' rows, so that no privacy noise is in it.
+Each AUC allows for censoring. It is taken on the held-out rows, so no privacy noise is in it.
 """
 
 import os
@@ -12,10 +12,8 @@ from pathlib import Path
 
 import numpy as np
 import typer
-from sklearn.metrics import roc_auc_score
 
 from hepafed_shared.arrays import Floats
-from hepafed_shared.protocol.rows import Rows
 from hepafed_simulation import pooled
 from hepafed_simulation.cohorts.decompensation import cohort, writing
 from hepafed_simulation.simulate import assemble, rehearse
@@ -24,10 +22,9 @@ NAFLD = Path(__file__).parents[1] / "examples" / "nafld"
 TARGETS = 4
 
 
-def macro_auc(rows: Rows, scores: Floats) -> float:
-    labels = rows.of("external").labels.to_numpy().T[:TARGETS]
-    pairs = zip(labels, scores.T, strict=False)
-    return float(np.mean([roc_auc_score(y[y >= 0], score[y >= 0]) for y, score in pairs]))
+def macro_auc(rows: pooled.PooledRows, scores: Floats) -> float:
+    pairs = zip(rows.study.predicted[:TARGETS], scores.T, strict=False)
+    return float(np.mean([rows.ranking("external", name, own).auc for name, own in pairs]))
 
 
 def measure(study: Path, sites: Path, seed: int, synthetic: bool) -> dict[str, float]:

@@ -34,7 +34,7 @@ from hepafed_shared.study.columns import Number
 class Additive(RiskFunction):
     form: ClassVar[Form]
     tolerance: ClassVar[float]
-    """Of the coefficients, when Newton's method stops."""
+    """In standard errors, where Newton's method stops."""
 
     def predict(self, fitted: Fitted, values: pd.DataFrame) -> Floats:
         return self.log_odds(fitted.weights, self._columns(values))
@@ -144,7 +144,7 @@ class Logistic(Additive):
 
     title = "Logistic regression"
     form = "linear"
-    tolerance = 2e-5
+    tolerance = 1e-3
 
 
 class Spline(Additive):
@@ -152,7 +152,7 @@ class Spline(Additive):
 
     title = "Spline model"
     form = "knots"
-    tolerance = 5e-3
+    tolerance = 0.15
 
 
 def _fit(fitting: Fitting, function: Additive, rates: BaseRates) -> Program[Training[None]]:

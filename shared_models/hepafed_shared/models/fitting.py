@@ -100,7 +100,7 @@ class Fitting:
         intercepts: Floats,
         variances: Floats,
         share: float,
-        tolerance: float = 1e-3,
+        tolerance: float,
         covariance: exact.Wanted | None = None,
     ) -> Program[Fit]:
         """The intercepts and a coefficient for each column, from starts for the intercepts and for

@@ -93,7 +93,7 @@ def fit_hazard(
         ), None
     encoding = Encoding(preprocessing=fitting.preprocessing)
     target = Target(encoding=encoding, form=form, outcome=name, cause=cause)
-    precise: tuple[float, Wanted | None] = (1e-4, "observed") if whole else (0.03, None)
+    precise: tuple[float, Wanted | None] = (0.02, "observed") if whole else (0.7, None)
     fit = yield from fitting.regress(target, log_rates, events, share, *precise)
     log_rates, coefficients = np.split(fit.coefficients, [len(log_rates)])
     return Hazard(cuts=cause.cuts, log_rates=log_rates, coefficients=coefficients), fit

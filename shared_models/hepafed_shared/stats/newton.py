@@ -73,12 +73,14 @@ class Newton:
         penalty: Floats | None = None,
         tolerance: float = 2e-7,
         most_steps: int = MOST_STEPS,
+        errors: float = 0.0,
     ) -> None:
+        """It stops at a step within the `tolerance`, or within so many standard `errors`."""
         self.point: Floats = np.array(start, float)
         self.fit: Fit | None = None
         self._covariance = np.zeros((len(start), len(start)))
         self._penalty = self._covariance.copy() if penalty is None else penalty
-        self._tolerance, self._steps_left = tolerance, most_steps
+        self._tolerance, self._steps_left, self._errors = tolerance, most_steps, errors
         self._faults: dict[int, Absent] = {}
         self._free: list[int] = []
         self._best: tuple[float, Floats] | None = None
@@ -140,7 +142,8 @@ class Newton:
             inflation = np.diag(covariance) / (root**2).sum(axis=0)
             runs_off = (inflation > 30) | (np.abs(step) > 0.05 * longest)
             self._faults |= {free[i]: SEPARATION for i in np.flatnonzero(runs_off)}
-        if separated or longest <= self._tolerance:
+        near = float(step @ found.gradient[free]) < self._errors**2
+        if separated or near or longest <= self._tolerance:
             self.fit = Fit(self.point, self._covariance, self._faults)
 
 

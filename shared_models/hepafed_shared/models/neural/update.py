@@ -35,7 +35,7 @@ TALLY_WEIGHT = 0.125
 """What a patient adds to the count, and at most to each loss, in clipping norms."""
 LOSS_CAP = 4.0
 """A patient's mean loss over the heads counts up to this."""
-BLUR = 24.0
+BLUR = 36.0
 """Without differential privacy, the noise in a weight's change over a typical patient's term."""
 DAMPING = 50.0
 """Patients added to a noised count that scales a local step, since the count may be near zero."""

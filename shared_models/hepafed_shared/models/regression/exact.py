@@ -32,12 +32,14 @@ MOST_QUERIES = MOST_STEPS + 3
 BLUR = 0.5
 """About twice one patient's variance in a logistic regression, on columns of unit scale. A residual
 can be twice as large, so the first step gets twice this."""
-_HAZARD_BLUR = 2.0
+_HAZARD_BLUR = 1.0
 """A patient's variance is then their cumulative hazard, which the steps count up to this."""
 _DAMPING = 4.0
 """A ridge on the first step alone, so that its noise cannot throw a rare column far."""
 _MOVED = 0.1
 """The information is asked again once patients' predictors have moved by about this much."""
+_WITH_INFORMATION = 4
+"""It is asked in these first steps only."""
 
 Wanted = Literal["overlaps", "first", "gradient", "information", "observed"]
 """Observed information leaves out what censored patients' labels only seem to add (Louis, 1982)."""
@@ -135,7 +137,8 @@ class Solver:
 
     gate: Gate
     ask: Callable[[Step], Program[Sum]]
-    tolerance: float = 1e-5
+    tolerance: float
+    """In standard errors."""
     hazards: bool = False
 
     @property
@@ -168,7 +171,9 @@ class Solver:
         newton = Newton(
             start[kept], prior.penalty + np.diag(_DAMPING * (np.arange(kept.sum()) >= count))
         )
-        information = _positive(found.information[np.ix_(kept, kept)], 2 * self.noise)
+        information = _positive(
+            found.information[np.ix_(kept, kept)], 2 * self.noise * kept.sum() ** 0.5
+        )
         newton.update(Likelihood(found.value, found.gradient[kept], information))
         fit, prior = yield from self._converge(newton.point, columns, places, prior)
         if last:
@@ -192,7 +197,7 @@ class Solver:
     ) -> Program[tuple[Fit, Prior]]:
         """Near the peak only gradients are asked, and they mend the information by BFGS. That is
         quicker, and a blurred word that is asked again and again would average out."""
-        newton, choices = Newton(point, prior.penalty, self.tolerance, MOST_STEPS), 3
+        newton, choices = Newton(point, prior.penalty, 0, MOST_STEPS, self.tolerance), 3
         information: Floats = np.zeros(0)
         asked_at = previous = None
         for left in range(MOST_STEPS, 0, -1):
@@ -202,11 +207,13 @@ class Solver:
                 moved = float(change @ information @ change) / self._weight(
                     information, len(columns)
                 )
-            if moved > _MOVED**2:
+            if moved > _MOVED**2 and MOST_STEPS - left < _WITH_INFORMATION:
                 found = yield from self._likelihood(_step("information", columns, point, lone))
                 asked_at, information = (
                     point,
-                    _positive(found.information, self.noise * bool(len(lone))),
+                    _positive(
+                        found.information, self.noise * math.sqrt(2 * len(lone) / len(point))
+                    ),
                 )
             else:
                 found = yield from self._likelihood(_step("gradient", columns, point))
@@ -215,7 +222,7 @@ class Solver:
             previous, found = (point, found.gradient), found._replace(information=information)
             if choices and prior.groups is not None:
                 choices, prior = choices - 1, prior.chosen(point, found)
-                newton = Newton(point, prior.penalty, self.tolerance, left)
+                newton = Newton(point, prior.penalty, 0, left, self.tolerance * (not choices))
             newton.update(found)
             if newton.fit:
                 break
