@@ -31,6 +31,9 @@ _UNUSABLE = {
     "faulty": "numbers mixed with text; declare it, and `hepafed check` names the cells",
     "unbounded": 'a number with no limits; declare it as { type = "number", range = […, …] }',
 }
+_TREES_FROM = 1000
+"""In tables of fewer rows, trees have added nothing to the spline model."""
+_KINDS = 'or "logistic", "cox", "spline", "boosted", "ai-avb"; "none" only describes'
 
 
 def draft_study(
@@ -77,10 +80,12 @@ def draft_study(
         *(f"# {toml_key(name)}: not exactly once in every table" for name in found.partial),
         *_outcomes_section(drafted, named=bool(outcome)),
     ]
-    return _text(path, _data_section(site, patient, found.exports), sections)
+    return _text(
+        path, _data_section(site, patient, found.exports), sections, len(profiles[0].values)
+    )
 
 
-def _text(path: Path, data: Iterable[str], sections: Iterable[str]) -> str:
+def _text(path: Path, data: Iterable[str], sections: Iterable[str], rows: int = 0) -> str:
     lines = [
         "# A draft. Read every line, then run: hepafed check STUDY --data DATA",
         f"name = {toml_value(stem(path.resolve())[:200] or 'study')}",
@@ -94,7 +99,7 @@ def _text(path: Path, data: Iterable[str], sections: Iterable[str]) -> str:
         "internal_share = 0.2",
         "",
         "[model]",
-        'kind = "ai-avb"  # or "logistic"',
+        f'kind = "{"boosted" if rows >= _TREES_FROM else "spline"}"  # {_KINDS}',
         *sections,
         "",
         "[privacy]",

@@ -1,4 +1,4 @@
-"""A small model kind: one hidden layer beside a linear path."""
+"""A small model kind: one hidden layer, which learns what the spline model leaves over."""
 
 from pydantic import Field
 from torch import Tensor
@@ -23,13 +23,12 @@ class TwoLayers(Network):
     def __init__(self, study: Study, encoding: Encoding) -> None:
         super().__init__(study, encoding)
         hidden = TwoLayersSettings.model_validate(study.model.model_extra).hidden
-        self.linear = self.dense(self.width, self.heads, path="linear")
         self.hidden = self.dense(self.width, hidden)
-        self.output = self.dense(hidden, self.heads, gain=0)
+        self.output = self.dense(hidden, self.heads, gain=self.output_gain)
 
     def logits(self, run: Pass, features: Tensor) -> Tensor:
         hidden = run.dropout(run(self.hidden, features).relu(), 0.2)
-        return run(self.linear, features) + run(self.output, hidden)
+        return run(self.output, hidden)
 
 
 KIND = ModelKind(TwoLayers, rounds.TRAINER)

@@ -30,6 +30,10 @@ _FAR_RATIO = 5.0
 _CONCENTRATION = 10.0
 """Of the Dirichlet distribution of hospitals' shares: a pooled 50% ranges from 21% to 79%."""
 _SWAP_ODDS = 1000.0
+_LACKED = (
+    "no patient here has it. The model learns what a missing value says about the risk, and may"
+    " take this hospital's own risk for that. Supply the column, or ask for input = false."
+)
 _NOISED = (
     " The pooled figure carries privacy noise. If it is the implausible one, the data may be right"
     " and the budget too small for this input."
@@ -46,6 +50,8 @@ def warnings(
     found = unit_hints(study, patients)
     for name, pooled in preprocessing.variables.items():
         variable, values = study.variables.get(name), patients.values[name].dropna().to_numpy()
+        if pooled.flagged and variable and len(patients) and not len(values):
+            found[name] = f"{name}: {_LACKED}"
         if name in found or len(values) < FEWEST_VALUES:
             continue
         if isinstance(variable, Number) and isinstance(pooled, NumberSummary):

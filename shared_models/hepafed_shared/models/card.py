@@ -280,7 +280,10 @@ def _limits(
         f"Risks are calibrated to {whose} and their care. Check them against local "
         "outcomes before relying on them at another hospital or in other patients."
     )
-    yield "A missing input is imputed, and the risk does not show the doubt that this adds."
+    yield (
+        "A missing input is imputed, and the risk does not show the doubt that this adds. Where "
+        "many training patients lacked it, the lack itself counts as it did in their hospitals."
+    )
     external = [entry for entry in validation if entry.cohort == "external"]
     if not any(entry.auc for entry in external):
         yield "The model has no validation result from a site that it was not trained on."

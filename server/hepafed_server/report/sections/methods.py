@@ -120,12 +120,8 @@ def _use(variable: Variable, summary: Summary | None) -> str:
     text = "Yes" + ", and being missing counts too" * summary.flagged
     if isinstance(summary, CategorySummary) and isinstance(variable, Category):
         for level in sorted(set(summary.counted_as)):
-            merged = [
-                own
-                for own, to in zip(variable.levels, summary.counted_as, strict=True)
-                if to == level
-            ]
-            text += f". Merged, as some are rare: {listed(map(str, merged))}" * (len(merged) > 1)
+            merged = [variable.named(at) for at, to in enumerate(summary.counted_as) if to == level]
+            text += f". Merged, as some are rare: {listed(merged)}" * (len(merged) > 1)
     return text
 
 
