@@ -100,3 +100,11 @@ def test_a_warning_says_when_the_pooled_figure_is_noised():
     assert "noise" not in plain
     assert "privacy noise" in warnings(private, patients, pooled)[0]
     assert warnings(private, patients, pooled, exact=True) == [plain]
+
+
+def test_a_site_that_wholly_lacks_an_input_is_warned_where_the_model_reads_the_lack():
+    patients, bili = from_frame(STUDY, site(50).assign(bili=np.nan)), POOLED.variables["bili"]
+    flagged = Preprocessing(variables={"bili": bili.model_copy(update={"flagged": True})})
+    (warning,) = warnings(STUDY, patients, flagged)
+    assert warning.startswith("bili: no patient here has it")
+    assert warnings(STUDY, patients, POOLED) == []
