@@ -35,8 +35,8 @@ TALLY_WEIGHT = 0.125
 """What a patient adds to the count, and at most to each loss, in clipping norms."""
 LOSS_CAP = 4.0
 """A patient's mean loss over the heads counts up to this."""
-BLUR = 36.0
-"""Without differential privacy, the noise in a weight's change over a typical patient's term."""
+BLUR = 6.0
+"""Without differential privacy, the noise in a layer's change over a patient's largest term."""
 DAMPING = 50.0
 """Patients added to a noised count that scales a local step, since the count may be near zero."""
 
@@ -107,10 +107,8 @@ class Update(Query):
         patients = max(answer[0] / _tally_weight(study), 1)
         sizes = [sum(layer.sizes) for network in self._networks(study) for layer in network.layers]
         first = 1 + len(self.model.fitted)
-        squares = np.add.reduceat(answer[first:] ** 2, np.cumsum([0, *sizes[:-1]])) / sizes
-        deviations = np.r_[
-            0, [_tally_weight(study)] * (first - 1), BLUR * np.sqrt(squares / patients)
-        ]
+        largest = np.maximum.reduceat(abs(answer[first:]), np.cumsum([0, *sizes[:-1]]))
+        deviations = np.r_[0, [_tally_weight(study)] * (first - 1), BLUR * largest / patients**0.5]
         return np.repeat(deviations, [1] * first + sizes)
 
     def read(self, study: Study, total: Floats) -> Round:
