@@ -13,9 +13,10 @@ from typing import Literal
 
 import numpy as np
 
-from hepafed_shared.arrays import Floats
+from hepafed_shared.arrays import Floats, Ints
 from hepafed_shared.disclosure.gate import Gate
 from hepafed_shared.models.boosted.forest import DEPTH, LEAVES, Forest, bin_counts
+from hepafed_shared.models.boosted.merging import merged_bins
 from hepafed_shared.models.boosted.queries import Ensemble, Growing, NodeHistograms
 from hepafed_shared.models.boosted.settings import BoostedSettings
 from hepafed_shared.models.boosted.splitting import best_split, leaf_value
@@ -34,6 +35,7 @@ class _Grower:
     cohort: Literal["fit", "training"]
     settings: BoostedSettings
     fewest: int
+    merged: Ints
     random: np.random.Generator
     growing: list[Growing] = field(default_factory=list)
 
@@ -46,7 +48,10 @@ class _Grower:
                 Growing(tree=Forest.unsplit(1, counts.max()), depth=0, inputs=inputs)
             )
         return NodeHistograms(
-            ensemble=self.ensemble, cohort=self.cohort, growing=tuple(self.growing)
+            ensemble=self.ensemble,
+            cohort=self.cohort,
+            growing=tuple(self.growing),
+            merged=self.merged.astype(np.float32),
         )
 
     def advance(self, tables: list[Floats]) -> None:
@@ -65,10 +70,10 @@ class _Grower:
             sides = np.tile(node.sum(axis=0) / len(histograms), (2, 1))
             if split := best_split(histograms, summaries, self.fewest):
                 at, sides = len(table) - 1 + place, split.sides
-                inputs[0, at], right[0, at, : len(split.right)] = (
-                    growing.inputs[split.input],
-                    split.right,
-                )
+                inputs[0, at] = asked = growing.inputs[split.input]
+                right[0, at, : len(split.right)] = split.right[
+                    self.merged[asked, : len(split.right)]
+                ]
             if len(table) * 2 == LEAVES:
                 values = self.settings.rate * leaf_value(sides) * (sides[:, 0] > 0.5)
                 leaves[0, 2 * place : 2 * place + 2] = values.round(5)
@@ -91,8 +96,9 @@ def grow(fitting: Fitting, start: Ensemble, settings: BoostedSettings) -> Progra
     cohorts: list[Literal["fit", "training"]] = (
         ["training", "fit"] if study.validation.tuning_share else ["training"]
     )
+    merged = yield from merged_bins(fitting, start.encoding, start.outcome)
     random = np.random.default_rng(study.seed)
-    growers = [_Grower(start, own, settings, fewest, random) for own in cohorts]
+    growers = [_Grower(start, own, settings, fewest, merged, random) for own in cohorts]
     losses: dict[int, float] = {}
     kept, judged = settings.trees, 0.0
     while (grown := len(growers[0].ensemble.forest)) < min(settings.trees, kept + _PATIENCE):

@@ -16,7 +16,7 @@ from hepafed_shared.arrays import Floats, Ints
 from hepafed_shared.disclosure.gate import Measure
 from hepafed_shared.models.additive import Spline
 from hepafed_shared.models.base_rates import BaseRates
-from hepafed_shared.models.boosted import blending, growing, private, shapley
+from hepafed_shared.models.boosted import blending, growing, merging, private, shapley
 from hepafed_shared.models.boosted.forest import DEPTH, Forest, bin_counts, binned
 from hepafed_shared.models.boosted.queries import Ensemble, LeafSums, NodeHistograms, bins_of
 from hepafed_shared.models.boosted.settings import BoostedSettings
@@ -103,6 +103,8 @@ def _releases(study: Study, roles: Roles) -> Iterator[Release]:
             skippable=True,
         )
     else:
+        purpose = "patients by each input's bins, so that the small bins can be merged"
+        yield Release(merging.RELEASE, purpose, merging.BinCounts, sets, len(sets) * heads)
         purpose = "patients and their residuals by a tree's node and an input's bin, with noise"
         times = 2 * len(sets) * heads * (trees + DEPTH)
         yield Release(growing.RELEASE, purpose, NodeHistograms, sets, times)

@@ -93,11 +93,16 @@ class NodeHistograms(Statistic):
     ensemble: Ensemble
     cohort: Literal["fit", "training"]
     growing: tuple[Growing, ...]
+    merged: Array
+    """For each input and bin, the bin that it is counted as."""
 
     def shapes(self) -> list[tuple[int, int, int]]:
         counts = bin_counts(self.ensemble.encoding.preprocessing)
         if len(self.growing) > DEPTH or any(own.depth not in range(DEPTH) for own in self.growing):
             raise ValueError("too many trees, or too deep")
+        fits = self.merged.shape == (len(counts), counts.max())
+        if not (fits and ((self.merged >= 0) & (self.merged < counts[:, None])).all()):
+            raise ValueError("the merged bins do not fit the inputs")
         return [(2**own.depth, int(counts[list(own.inputs)].sum()), 3) for own in self.growing]
 
     def size(self, study: Study) -> int:
@@ -115,12 +120,13 @@ class NodeHistograms(Statistic):
         )
         judged = tuning & ~own
         bins, counts = bins_of(rows, preprocessing, "training")[:, own], bin_counts(preprocessing)
+        merged = np.take_along_axis(self.merged.astype(np.intp), bins, axis=1)
         parts = [np.array([judged.sum(), value[judged].sum()])]
         for tree, (nodes, width, _) in zip(self.growing, self.shapes(), strict=True):
             inputs = list(tree.inputs)
             firsts = counts[inputs].cumsum() - counts[inputs]
             cells = (
-                bins[inputs] + firsts[:, None] + width * tree.tree.places(0, bins, tree.depth)
+                merged[inputs] + firsts[:, None] + width * tree.tree.places(0, bins, tree.depth)
             ).ravel()
             each = (None, np.tile(residual[own], len(inputs)), np.tile(variance[own], len(inputs)))
             parts.append(

@@ -108,7 +108,9 @@ class Update(Query):
         sizes = [sum(layer.sizes) for network in self._networks(study) for layer in network.layers]
         first = 1 + len(self.model.fitted)
         largest = np.maximum.reduceat(abs(answer[first:]), np.cumsum([0, *sizes[:-1]]))
-        deviations = np.r_[0, [_tally_weight(study)] * (first - 1), BLUR * largest / patients**0.5]
+        # Among a handful, the largest change is one patient's, and the other sites add less.
+        scale = BLUR / patients**0.5 * max(1, 4 / patients**0.5)
+        deviations = np.r_[0, [_tally_weight(study)] * (first - 1), scale * largest]
         return np.repeat(deviations, [1] * first + sizes)
 
     def read(self, study: Study, total: Floats) -> Round:

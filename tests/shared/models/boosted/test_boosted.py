@@ -9,8 +9,11 @@ from sklearn.metrics import roc_auc_score
 
 from hepafed_shared.models.boosted import private
 from hepafed_shared.models.boosted.forest import binned
+from hepafed_shared.models.boosted.queries import NodeHistograms
 from hepafed_shared.models.boosted.settings import BoostedSettings
 from tests.support.fitting import NUMBER, Trained, frame_of, study_of
+from tests.support.studies import sites_of
+from tests.support.terms import recorded
 
 VARIABLES = dict.fromkeys("wxyz", NUMBER)
 
@@ -49,6 +52,19 @@ def test_no_leaf_holds_only_a_few_patients(trained):
     sizes = np.concatenate([np.bincount(forest.places(tree, bins)) for tree in range(len(forest))])
     assert len(forest) > 10
     assert sizes[sizes > 0].min() >= trained.study.privacy.min_cell
+
+
+def test_no_patient_is_alone_in_a_bin_that_the_trees_follow():
+    study, frame = study_of("boosted", VARIABLES, model={"trees": 6}), patients(200, 0)
+    _, seen = recorded(study, sites_of(study, frame))
+    counts = [
+        table.sum(axis=0)[:, 0]
+        for ask, total in seen
+        if isinstance(ask.query, NodeHistograms)
+        for table in ask.query.read(total.values)
+    ]
+    assert len(counts) > 20
+    assert min(own[own > 0].min() for own in counts) >= study.privacy.min_cell
 
 
 def test_trees_stop_early_where_there_is_nothing_to_learn():
