@@ -99,7 +99,7 @@ class Additive(RiskFunction):
                     (rates.known * rates.shares * (1 - rates.shares))[i, None],
                     share,
                     self.tolerance,
-                    "observed" if covariances else None,
+                    covariances,
                 )
                 for i in own
             }

@@ -4,15 +4,11 @@ import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
-import numpy as np
-
 from hepafed_shared.arrays import Floats
-from hepafed_shared.disclosure.gate import Gate
 from hepafed_shared.errors import HepafedError
 from hepafed_shared.models.columns import MOST_COLUMNS
 from hepafed_shared.models.regression import exact, private
-from hepafed_shared.models.regression.design import Design
-from hepafed_shared.models.regression.prior import Prior
+from hepafed_shared.models.regression.sums import TargetRegression
 from hepafed_shared.models.regression.table import Target
 from hepafed_shared.models.timelines import Timeline
 from hepafed_shared.protocol.plan import Plan
@@ -34,7 +30,7 @@ def releases(study: Study, roles: Roles, share: float) -> Iterator[Release]:
     if not study.private:
         purpose = "a regression's gradient and curvature, and the number of patients behind each"
         times = len(sets) * fits * exact.MOST_QUERIES
-        yield Release("regression", purpose, exact.TargetRegression, sets, times)
+        yield Release(exact.RELEASE, purpose, TargetRegression, sets, times)
     elif share:
         purpose = "sums of the products of the inputs, to tell which of them move together"
         yield Release(private.GRAM, purpose, private.Gram, sets, share=0, pooled=True)
@@ -101,7 +97,7 @@ class Fitting:
         variances: Floats,
         share: float,
         tolerance: float,
-        covariance: exact.Wanted | None = None,
+        covariance: bool,
     ) -> Program[Fit]:
         """The intercepts and a coefficient for each column, from starts for the intercepts and for
         the patients' total variance at each."""
@@ -111,27 +107,6 @@ class Fitting:
                     self.plan, self.sites, target, self._whitening, intercepts, variances, share
                 )
             )
-        study, design = self.plan.study, Design.of(self.preprocessing, target.form)
-        size, count = len(design.free), len(intercepts)
-        prior = (
-            Prior.smooth(design)
-            if target.form == "knots"
-            else Prior.ridge(design.effects, study.training.ridge)
-        )
-        solver = exact.Solver(
-            Gate.of(study),
-            lambda step: self.plan.ask(
-                "regression", exact.TargetRegression(step=step, target=target), self.sites
-            ),
-            tolerance,
-            hazards=target.cause is not None,
-        )
-        found = yield from solver.solve(
-            intercepts, np.flatnonzero(design.free), design.indicators, prior, covariance
-        )
-        places = np.r_[np.arange(count), count + found.columns]
-        spread = np.eye(count + size)[:, places]
-        faults = {int(places[column]): why for column, why in found.fit.faults.items()}
-        return Fit(
-            spread @ found.fit.coefficients, spread @ found.fit.covariance @ spread.T, faults
+        return (
+            yield from exact.solve(self.plan, self.sites, target, intercepts, tolerance, covariance)
         )

@@ -10,7 +10,6 @@ from hepafed_shared.arrays import Floats
 from hepafed_shared.disclosure.gate import Gate
 from hepafed_shared.errors import HepafedError
 from hepafed_shared.models.fitting import Fitting
-from hepafed_shared.models.regression.exact import Wanted
 from hepafed_shared.models.regression.table import Target
 from hepafed_shared.models.state import Encoding, Hazard, Labelling
 from hepafed_shared.models.timelines import FEWEST_EVENTS
@@ -93,8 +92,9 @@ def fit_hazard(
         ), None
     encoding = Encoding(preprocessing=fitting.preprocessing)
     target = Target(encoding=encoding, form=form, outcome=name, cause=cause)
-    precise: tuple[float, Wanted | None] = (0.02, "observed") if whole else (0.7, None)
-    fit = yield from fitting.regress(target, log_rates, events, share, *precise)
+    fit = yield from fitting.regress(
+        target, log_rates, events, share, 0.02 if whole else 0.7, whole
+    )
     log_rates, coefficients = np.split(fit.coefficients, [len(log_rates)])
     return Hazard(cuts=cause.cuts, log_rates=log_rates, coefficients=coefficients), fit
 

@@ -1,252 +1,140 @@
-"""A regression without differential privacy, by Newton's method on the pooled likelihood.
-
-No sum rests on a few patients. The first exchange counts the patients behind each column and each
-pair of columns. Columns of too few are then held at zero, and a cross product of too few is blurred
-with noise. That only steers the steps: the gradient stays exact, and so does the fit.
-
-The first step comes with those counts, so all of it is blurred. It has to be in any case. It weighs
-all patients alike, so its sums less another table's would give the patients in only one of them.
-"""
+"""A regression without differential privacy, by Newton's method on the pooled likelihood."""
 
 import math
-from abc import ABC, abstractmethod
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from hepafed_shared.arrays import Array, Bools, Floats, Frozen, Ints
+from hepafed_shared.arrays import Bools, Floats, Ints
 from hepafed_shared.disclosure.gate import Gate
 from hepafed_shared.disclosure.sizing import Overlaps, symmetric
+from hepafed_shared.models.regression.design import Design
 from hepafed_shared.models.regression.prior import Prior
-from hepafed_shared.models.regression.table import Table, Target
+from hepafed_shared.models.regression.sums import TargetRegression, Wanted
+from hepafed_shared.models.regression.table import Target
+from hepafed_shared.protocol.plan import Plan
 from hepafed_shared.protocol.program import Program, both
-from hepafed_shared.protocol.query import Statistic, Sum
-from hepafed_shared.protocol.rows import Rows
 from hepafed_shared.stats.newton import Fit, Likelihood, Newton, secant
-from hepafed_shared.study.schema import Study
+from hepafed_shared.study.proposal import Sites
 
+RELEASE = "regression"
 MOST_STEPS = 25
 MOST_QUERIES = MOST_STEPS + 3
-BLUR = 0.5
-"""About twice one patient's variance in a logistic regression, on columns of unit scale. A residual
-can be twice as large, so the first step gets twice this."""
-_HAZARD_BLUR = 1.0
-"""A patient's variance is then their cumulative hazard, which the steps count up to this."""
 _DAMPING = 4.0
 """A ridge on the first step alone, so that its noise cannot throw a rare column far."""
 _MOVED = 0.1
 """The information is asked again once patients' predictors have moved by about this much."""
 _WITH_INFORMATION = 4
 """It is asked in these first steps only."""
-
-Wanted = Literal["overlaps", "first", "gradient", "information", "observed"]
-"""Observed information leaves out what censored patients' labels only seem to add (Louis, 1982)."""
-
-
-class Step(Frozen):
-    wanted: Wanted
-    columns: tuple[int, ...]
-    point: Array
-    """The intercepts, and then the columns' coefficients."""
-    lone: tuple[int, ...] = ()
-    """The cross products to blur, by their places in the information's upper triangle."""
-
-    def noise(self, hazards: bool) -> Floats:
-        """In that triangle. In the end, each of many intervals has a small part of a variance."""
-        rows, count = np.triu_indices(len(self.point))[0], len(self.point) - len(self.columns)
-        shares = np.where((rows < count) & (self.wanted == "observed"), count**-0.5, 1)
-        return np.asarray(_noise(hazards) * shares * np.isin(np.arange(len(rows)), self.lone))
+_CHOICES = 3
+"""A prior that the data choose is chosen anew in these first steps."""
 
 
-class Regression(Statistic, ABC):
-    """The log likelihood, its gradient, and where wanted the upper triangle of its information."""
+def solve(
+    plan: Plan, sites: Sites, target: Target, intercepts: Floats, errors: float, covariance: bool
+) -> Program[Fit]:
+    """From starts for the intercepts, to within so many standard `errors`. The result has the
+    intercepts first, and then a coefficient for each of the target's columns. Its covariance is
+    only a rough one unless it is asked for."""
+    gate, design = Gate.of(plan.study), Design.of(target.encoding.preprocessing, target.form)
+    count, asking = len(intercepts), _Asking(plan, sites, target, np.flatnonzero(design.free))
+    start = np.r_[intercepts, np.zeros(len(asking.columns))]
+    sized, found = yield from both(
+        plan.ask(RELEASE, asking.query("overlaps", start), sites), asking.likelihood("first", start)
+    )
+    overlaps, indicators = Overlaps.read(sized.values), design.indicators[asking.columns]
+    usable = overlaps.usable(gate, indicators)
+    kept = np.r_[np.ones(count, bool), usable]
+    lone = _lone(gate, overlaps, indicators, target)[np.ix_(kept, kept)]
+    places = tuple(np.flatnonzero(lone[np.triu_indices(len(lone))]).tolist())
+    asking = replace(asking, columns=asking.columns[usable], lone=places)
 
-    step: Step
+    smooth, ridge = target.form == "knots", plan.study.training.ridge
+    prior = Prior.smooth(design) if smooth else Prior.ridge(design.effects, ridge)
+    prior = prior.on(count, asking.columns)
+    damping = np.diag(_DAMPING * (np.arange(kept.sum()) >= count))
+    first = Newton(start[kept], prior.penalty + damping)
+    first.update(Likelihood(found.value, found.gradient[kept], found.information[kept][:, kept]))
+    fit, prior = yield from _converge(asking, first.point, prior, errors)
+    if covariance:
+        fit = yield from _with_covariance(asking, fit, prior)
 
-    @abstractmethod
-    def table(self, rows: Rows) -> Table: ...
-
-    def size(self, study: Study) -> int:
-        wanted, size, columns = self.step.wanted, len(self.step.point), len(self.step.columns)
-        if wanted == "overlaps":
-            return 1 + math.comb(columns + 1, 2)
-        return 1 + size + math.comb(size + 1, 2) * (wanted != "gradient")
-
-    def sensitivity(self, study: Study) -> float:
-        return math.inf
-
-    def tally(self, rows: Rows) -> Floats:
-        table, step = self.table(rows), self.step
-        x = table.columns[:, list(step.columns)]
-        if step.wanted == "overlaps":
-            unusual = abs(x - table.usual[list(step.columns)]) > 1e-9
-            return Overlaps.tally(unusual[table.weights.any(axis=1)])
-        intercepts, coefficients = np.split(step.point, [table.responses.shape[1]])
-        value, residuals, variances = table.terms(x @ coefficients, intercepts)
-        if not abs(value) < 1e8:  # So far out that the sums would overflow. Newton steps back.
-            return np.append(-1e8, np.zeros(self.size(rows.study) - 1))
-        if self.hazards and step.wanted in ("first", "information"):  # These only steer.
-            excess = variances * (
-                1 - _HAZARD_BLUR / variances.sum(axis=1, keepdims=True).clip(_HAZARD_BLUR)
-            )
-            residuals, variances = residuals + excess * (step.wanted == "first"), variances - excess
-        first = np.concatenate([[value], residuals.sum(axis=0), residuals.sum(axis=1) @ x])
-        if step.wanted == "gradient":
-            return first
-        if step.wanted == "observed" and table.family == "logistic":
-            variances = variances - table.weights * table.responses * (1 - table.responses)
-        cross, square = variances.T @ x, (x.T * variances.sum(axis=1)) @ x
-        information = np.block([[np.diag(variances.sum(axis=0)), cross], [cross.T, square]])
-        return np.append(first, information[np.triu_indices(len(information))])
-
-    def blur(self, study: Study, answer: Floats) -> Floats | None:
-        step = self.step
-        if step.wanted == "first":
-            return np.full(len(answer), 2 * _noise(self.hazards))
-        return np.r_[np.zeros(1 + len(step.point)), step.noise(self.hazards)] if step.lone else None
-
-    @property
-    def hazards(self) -> bool:
-        return False
+    own = np.r_[np.arange(count), count + asking.columns]
+    spread = np.eye(count + len(design.free))[:, own]
+    faults = {int(own[column]): why for column, why in fit.faults.items()}
+    return Fit(spread @ fit.coefficients, spread @ fit.covariance @ spread.T, faults)
 
 
-class TargetRegression(Regression):
-    target: Target
-
-    def table(self, rows: Rows) -> Table:
-        return self.target.table(rows)
-
-    @property
-    def hazards(self) -> bool:
-        return self.target.cause is not None
+def _lone(gate: Gate, overlaps: Overlaps, indicators: Bools, target: Target) -> Bools:
+    """The cross products of the intercepts and the columns that may rest on a few patients."""
+    count = target.intercepts
+    sparse = np.pad(overlaps.sparse(indicators), (count, 0))
+    lone = np.pad(overlaps.lone(gate), (count, 0)) | sparse | sparse[:, None]
+    # Few patients of a level may be at risk in an interval.
+    lone[:count, count:] |= indicators & (target.cause is not None)
+    return np.asarray(lone & (gate.min_cell > 1))
 
 
 @dataclass(frozen=True)
-class Solution:
+class _Asking:
+    plan: Plan
+    sites: Sites
+    target: Target
     columns: Ints
-    """Those that have a coefficient."""
-    fit: Fit
-    """The intercepts come first."""
+    lone: tuple[int, ...] = ()
 
-
-@dataclass
-class Solver:
-    """`ask` sends a step to the sites in some `Regression`, at most `MOST_QUERIES` times."""
-
-    gate: Gate
-    ask: Callable[[Step], Program[Sum]]
-    tolerance: float
-    """In standard errors."""
-    hazards: bool = False
-
-    @property
-    def noise(self) -> float:
-        return _noise(self.hazards)
-
-    def solve(
-        self,
-        intercepts: Floats,
-        columns: Ints,
-        indicators: Bools,
-        prior: Prior,
-        last: Wanted | None,
-    ) -> Program[Solution]:
-        """From the intercepts' starts. `last` is the information that the covariance is to come
-        from; with None it comes from the last step's."""
-        count, start = len(intercepts), np.r_[intercepts, np.zeros(len(columns))]
-        sizing, first = _step("overlaps", columns, start), _step("first", columns, start)
-        sized, found = yield from both(self.ask(sizing), self._likelihood(first))
-        overlaps = Overlaps.read(sized.values)
-        usable = overlaps.usable(self.gate, two_valued := indicators[columns])
-        kept, columns = np.r_[np.ones(count, bool), usable], columns[usable]
-        sparse = np.pad(overlaps.sparse(two_valued)[usable], (count, 0)) & (self.gate.min_cell > 1)
-        lone = np.pad(overlaps.lone(self.gate)[np.ix_(usable, usable)], (count, 0))
-        lone |= sparse | sparse[:, None]
-        # Few patients of a level may be at risk in an interval.
-        lone[:count, count:] |= two_valued[usable] & (self.hazards and self.gate.min_cell > 1)
-        places, prior = np.flatnonzero(lone[np.triu_indices(len(lone))]), prior.on(count, columns)
-
-        newton = Newton(
-            start[kept], prior.penalty + np.diag(_DAMPING * (np.arange(kept.sum()) >= count))
+    def query(self, wanted: Wanted, point: Floats) -> TargetRegression:
+        columns, lone = tuple(self.columns.tolist()), self.lone * (wanted != "gradient")
+        return TargetRegression(
+            target=self.target, wanted=wanted, columns=columns, point=point, lone=lone
         )
-        information = _positive(
-            found.information[np.ix_(kept, kept)], 2 * self.noise * kept.sum() ** 0.5
-        )
-        newton.update(Likelihood(found.value, found.gradient[kept], information))
-        fit, prior = yield from self._converge(newton.point, columns, places, prior)
-        if last:
-            fit = yield from self._with_covariance(
-                fit, _step(last, columns, fit.coefficients, places), prior
-            )
-        return Solution(columns, fit)
 
-    def _with_covariance(self, fit: Fit, step: Step, prior: Prior) -> Program[Fit]:
-        information = (yield from self._likelihood(step)).information + prior.penalty
-        # Noise in a column's products would take about this much from its own information.
-        blurred = np.triu(symmetric(step.noise(self.hazards)), 1) ** 2
-        information += np.diag(1 / np.diag(information).clip(self.noise) @ blurred)
-        free = np.diag(fit.covariance) > 0
-        covariance, among = np.zeros_like(fit.covariance), np.ix_(free, free)
-        covariance[among] = np.linalg.pinv(_positive(information)[among], hermitian=True)
-        return Fit(fit.coefficients, covariance, fit.faults)
-
-    def _converge(
-        self, point: Floats, columns: Ints, lone: Ints, prior: Prior
-    ) -> Program[tuple[Fit, Prior]]:
-        """Near the peak only gradients are asked, and they mend the information by BFGS. That is
-        quicker, and a blurred word that is asked again and again would average out."""
-        newton, choices = Newton(point, prior.penalty, 0, MOST_STEPS, self.tolerance), 3
-        information: Floats = np.zeros(0)
-        asked_at = previous = None
-        for left in range(MOST_STEPS, 0, -1):
-            point, moved = newton.point, math.inf
-            if asked_at is not None:
-                change = point - asked_at
-                moved = float(change @ information @ change) / self._weight(
-                    information, len(columns)
-                )
-            if moved > _MOVED**2 and MOST_STEPS - left < _WITH_INFORMATION:
-                found = yield from self._likelihood(_step("information", columns, point, lone))
-                asked_at, information = (
-                    point,
-                    _positive(
-                        found.information, self.noise * math.sqrt(2 * len(lone) / len(point))
-                    ),
-                )
-            else:
-                found = yield from self._likelihood(_step("gradient", columns, point))
-                assert previous
-                information = secant(information, point - previous[0], previous[1] - found.gradient)
-            previous, found = (point, found.gradient), found._replace(information=information)
-            if choices and prior.groups is not None:
-                choices, prior = choices - 1, prior.chosen(point, found)
-                newton = Newton(point, prior.penalty, 0, left, self.tolerance * (not choices))
-            newton.update(found)
-            if newton.fit:
-                break
-        assert newton.fit
-        return newton.fit, prior
-
-    @staticmethod
-    def _weight(information: Floats, columns: int) -> float:
-        """The patients' total variance."""
-        return max(float(np.diag(information)[: len(information) - columns].sum()), 1e-9)
-
-    def _likelihood(self, step: Step) -> Program[Likelihood]:
-        total = yield from self.ask(step)
-        value, gradient, upper = np.split(total.values, [1, 1 + len(step.point)])
-        return Likelihood(float(value[0]), gradient, symmetric(upper))
+    def likelihood(self, wanted: Wanted, point: Floats) -> Program[Likelihood]:
+        """An information that steers has no eigenvalue that its noise could have made small."""
+        query = self.query(wanted, point)
+        found = query.read((yield from self.plan.ask(RELEASE, query, self.sites)).values)
+        if wanted in ("gradient", "observed"):
+            return found
+        least = math.sqrt(2 * (query.noise() ** 2).sum() / len(point))
+        return found._replace(information=_positive(found.information, least))
 
 
-def _step(wanted: Wanted, columns: Ints, point: Floats, lone: Ints | None = None) -> Step:
-    places = () if lone is None else tuple(lone.tolist())
-    return Step(wanted=wanted, columns=tuple(columns.tolist()), point=point, lone=places)
+def _converge(
+    asking: _Asking, point: Floats, prior: Prior, errors: float
+) -> Program[tuple[Fit, Prior]]:
+    """Near the peak only gradients are asked, and they mend the information by BFGS. That is
+    quicker, and a blurred word that is asked again and again would average out."""
+    newton, count = Newton(point, prior.penalty, 0, MOST_STEPS, errors), asking.target.intercepts
+    found, asked_at = (yield from asking.likelihood("information", point)), point
+    for done in range(1, MOST_STEPS + 1):
+        if done <= _CHOICES and prior.groups is not None:
+            prior, left = prior.chosen(point, found), MOST_STEPS + 1 - done
+            newton = Newton(point, prior.penalty, 0, left, errors * (done == _CHOICES))
+        newton.update(found)
+        if newton.fit:
+            break
+        last, before, point = found, point, newton.point
+        moved = (point - asked_at) @ last.information @ (point - asked_at)
+        if done < _WITH_INFORMATION and moved > _MOVED**2 * np.diag(last.information)[:count].sum():
+            found, asked_at = (yield from asking.likelihood("information", point)), point
+        else:
+            found = yield from asking.likelihood("gradient", point)
+            mended = secant(last.information, point - before, last.gradient - found.gradient)
+            found = found._replace(information=mended)
+    assert newton.fit
+    return newton.fit, prior
 
 
-def _noise(hazards: bool) -> float:
-    return _HAZARD_BLUR if hazards else BLUR
+def _with_covariance(asking: _Asking, fit: Fit, prior: Prior) -> Program[Fit]:
+    found = yield from asking.likelihood("observed", fit.coefficients)
+    information = found.information + prior.penalty
+    # Noise in a column's products would take about this much from its own information.
+    noises = np.triu(symmetric(asking.query("observed", fit.coefficients).noise()), 1) ** 2
+    information += np.diag(1 / np.diag(information).clip(1) @ noises)
+    free = np.diag(fit.covariance) > 0
+    covariance, among = np.zeros_like(fit.covariance), np.ix_(free, free)
+    covariance[among] = np.linalg.pinv(_positive(information)[among], hermitian=True)
+    return Fit(fit.coefficients, covariance, fit.faults)
 
 
 def _positive(matrix: Floats, least: float = 0.0) -> Floats:

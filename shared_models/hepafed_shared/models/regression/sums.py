@@ -1,0 +1,99 @@
+"""What a site sums for a regression without differential privacy, and what of it is blurred.
+
+No sum rests on a few patients. The first exchange counts the patients behind each column and each
+pair of columns. Columns of too few are then held at zero, and a cross product of too few is blurred
+with noise. That only steers the steps: the gradient stays exact, and so does the fit.
+
+The first step comes with those counts, so all of it is blurred. It has to be in any case. It weighs
+all patients alike, so its sums less another table's would give the patients in only one of them.
+"""
+
+import math
+from typing import Literal
+
+import numpy as np
+
+from hepafed_shared.arrays import Array, Floats
+from hepafed_shared.disclosure.sizing import Overlaps, symmetric
+from hepafed_shared.models.regression.table import Target
+from hepafed_shared.protocol.query import Statistic
+from hepafed_shared.protocol.rows import Rows
+from hepafed_shared.stats.newton import Likelihood
+from hepafed_shared.study.schema import Study
+
+_BLUR = 0.5
+"""About twice one patient's variance in a logistic regression, on columns of unit scale. A residual
+can be twice as large, so the first step gets twice this."""
+_HAZARD_BLUR = 1.0
+"""A patient's variance is then their cumulative hazard, which the steps count up to this."""
+
+Wanted = Literal["overlaps", "first", "gradient", "information", "observed"]
+"""Observed information leaves out what censored patients' labels only seem to add (Louis, 1982)."""
+
+
+class TargetRegression(Statistic):
+    """The log likelihood, its gradient, and where wanted the upper triangle of its information."""
+
+    target: Target
+    wanted: Wanted
+    columns: tuple[int, ...]
+    point: Array
+    """The intercepts, and then the columns' coefficients."""
+    lone: tuple[int, ...] = ()
+    """The cross products to blur, by their places in the information's upper triangle."""
+
+    def size(self, study: Study) -> int:
+        if self.wanted == "overlaps":
+            return 1 + math.comb(len(self.columns) + 1, 2)
+        return 1 + len(self.point) + math.comb(len(self.point) + 1, 2) * (self.wanted != "gradient")
+
+    def sensitivity(self, study: Study) -> float:
+        return math.inf
+
+    def tally(self, rows: Rows) -> Floats:
+        table, wanted = self.target.table(rows), self.wanted
+        x = table.columns[:, list(self.columns)]
+        if wanted == "overlaps":
+            unusual = abs(x - table.usual[list(self.columns)]) > 1e-9
+            return Overlaps.tally(unusual[table.weights.any(axis=1)])
+        intercepts, coefficients = np.split(self.point, [self.target.intercepts])
+        value, residuals, variances = table.terms(x @ coefficients, intercepts)
+        if not abs(value) < 1e8:  # So far out that the sums would overflow. Newton steps back.
+            return np.append(-1e8, np.zeros(self.size(rows.study) - 1))
+        if self.target.cause and wanted in ("first", "information"):  # These only steer.
+            totals = variances.sum(axis=1, keepdims=True)
+            excess = variances * (1 - _HAZARD_BLUR / totals.clip(_HAZARD_BLUR))
+            residuals, variances = residuals + excess * (wanted == "first"), variances - excess
+        first = np.concatenate([[value], residuals.sum(axis=0), residuals.sum(axis=1) @ x])
+        if wanted == "gradient":
+            return first
+        if wanted == "observed" and not self.target.cause:
+            variances = variances - table.weights * table.responses * (1 - table.responses)
+        cross, square = variances.T @ x, (x.T * variances.sum(axis=1)) @ x
+        information = np.block([[np.diag(variances.sum(axis=0)), cross], [cross.T, square]])
+        return np.append(first, information[np.triu_indices(len(information))])
+
+    def blur(self, study: Study, answer: Floats) -> Floats | None:
+        if self.wanted == "first":
+            return np.full(len(answer), 2 * self._unit)
+        if self.wanted in ("overlaps", "gradient") or not self.lone:
+            return None
+        return np.asarray(np.r_[np.zeros(1 + len(self.point)), self.noise()])
+
+    def noise(self) -> Floats:
+        """In the information's triangle. Each of many intervals has a small part of a variance."""
+        rows, count = np.triu_indices(len(self.point))[0], self.target.intercepts
+        if self.wanted == "first":
+            return np.full(len(rows), 2 * self._unit)
+        deviations, lone = np.zeros(len(rows)), list(self.lone)
+        deviations[lone] = self._unit
+        deviations[(rows < count) & (self.wanted == "observed")] /= math.sqrt(count)
+        return deviations
+
+    def read(self, total: Floats) -> Likelihood:
+        value, gradient, upper = np.split(total, [1, 1 + len(self.point)])
+        return Likelihood(float(value[0]), gradient, symmetric(upper))
+
+    @property
+    def _unit(self) -> float:
+        return _HAZARD_BLUR if self.target.cause else _BLUR
