@@ -2,15 +2,17 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from hepafed_server.report.drawing import PHONE_WIDTH
 from hepafed_server.report.findings import Figure, Finding, Listing, Part, Table, free_stem
 from hepafed_server.report.look import templates
-from hepafed_server.report.rendering import drawn, inline, svg, write_pdf
+from hepafed_server.report.rendering import drawn, inline, pdf, svg
 from hepafed_server.report.table_layout import Layout, as_csv, laid_out
+from hepafed_shared.forking import results_of
 
 _UNBROKEN = re.compile(
     r"(\([-−+\d.,%]+ to [-−+\d.,%]+\)|\(n = [\d,]+\)|[\d,]+ \([\d.]+%\)|[<>] [\d.]+)"
@@ -61,7 +63,10 @@ def write_page(
     Each table is a CSV file, and all are in a Word file named after the page. Each figure is an
     SVG and a PDF file.
     """
-    files = _Files(path.parent, _SYNTHETIC * synthetic)
+    stamp = _SYNTHETIC * synthetic
+    figures = [part for f in findings for part in f.parts if isinstance(part, Figure)]
+    drawings = results_of([partial(_drawings, figure, stamp) for figure in figures])
+    files = _Files(path.parent, stamp, iter(drawings))
     sections = [(f.title, [files.place(p) for p in f.parts]) for f in findings if f.parts]
     template = templates(__package__).get_template("page.html")
     page = template.render(
@@ -79,11 +84,28 @@ def write_page(
     path.write_text(page, encoding="utf-8")
 
 
+@dataclass(frozen=True)
+class _Drawings:
+    svg: str
+    pdf: bytes
+    phone: str | None
+    tall: bool
+
+
+def _drawings(figure: Figure, stamp: str) -> _Drawings:
+    with drawn(figure.draw, figure.size, stamp) as whole:
+        drawing, printed, phone = svg(whole), pdf(whole), None
+    if figure.size[0] > _FITS_A_PHONE:
+        with drawn(figure.draw, (PHONE_WIDTH, figure.size[1]), stamp) as narrow:
+            phone = svg(narrow)
+    return _Drawings(drawing, printed, phone, bool(whole.get_figheight() > _FITS_HALF_A_PAGE))
+
+
 class _Files:
     """Numbers the tables and figures in reading order, and writes their files."""
 
-    def __init__(self, folder: Path, stamp: str) -> None:
-        self._folder, self._stamp = folder, stamp
+    def __init__(self, folder: Path, stamp: str, drawings: Iterator[_Drawings]) -> None:
+        self._folder, self._stamp, self._drawings = folder, stamp, drawings
         self._taken = defaultdict[str, set[str]](set)
         self._placed = Counter[str]()
         self._tables: list[_Table] = []
@@ -111,15 +133,10 @@ class _Files:
         return self._tables[-1]
 
     def _figure(self, figure: Figure) -> _Figure:
-        (label, file), phone = self._claim("Figure", figure.name, "svg"), None
-        with drawn(figure.draw, figure.size, self._stamp) as whole:
-            (self._folder / file).write_text(drawing := svg(whole), encoding="utf-8")
-            write_pdf(whole, (self._folder / file).with_suffix(".pdf"))
-        if figure.size[0] > _FITS_A_PHONE:
-            with drawn(figure.draw, (PHONE_WIDTH, figure.size[1]), self._stamp) as narrow:
-                phone = svg(narrow)
-        tall = bool(whole.get_figheight() > _FITS_HALF_A_PAGE)
-        return _Figure(label, figure.title, figure.note, file, drawing, phone, tall)
+        (label, file), own = self._claim("Figure", figure.name, "svg"), next(self._drawings)
+        (self._folder / file).write_text(own.svg, encoding="utf-8")
+        (self._folder / file).with_suffix(".pdf").write_bytes(own.pdf)
+        return _Figure(label, figure.title, figure.note, file, own.svg, own.phone, own.tall)
 
     def _notes(self, note: str) -> list[str]:
         return [line for line in (*note.split("\n"), self._stamp and f"{self._stamp}.") if line]

@@ -5,7 +5,6 @@ import re
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any
 
 from markupsafe import Markup
@@ -74,11 +73,12 @@ def svg(figure: Canvas) -> str:
     return xml_text(_GROUP_ID.sub("<g", document[document.index("<svg") :]))
 
 
-def write_pdf(figure: Canvas, path: Path) -> None:
+def pdf(figure: Canvas) -> bytes:
     from matplotlib.backends.backend_pdf import FigureCanvasPdf
 
-    metadata = {"CreationDate": None}
-    FigureCanvasPdf(figure).print_pdf(path, metadata=metadata)  # type: ignore[no-untyped-call]
+    file, metadata = io.BytesIO(), {"CreationDate": None}
+    FigureCanvasPdf(figure).print_pdf(file, metadata=metadata)  # type: ignore[no-untyped-call]
+    return file.getvalue()
 
 
 def inline(drawing: str, name: str) -> Markup:

@@ -8,8 +8,6 @@ import gc
 import logging
 import multiprocessing
 import signal
-import sys
-import threading
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
@@ -18,12 +16,12 @@ from multiprocessing.connection import Connection, wait
 from types import SimpleNamespace
 from typing import Any, cast
 
-import torch
 from flwr.app import Message
 from joblib.externals.loky.backend import get_context
 
 from hepafed_client.site.logs import log
 from hepafed_shared.errors import HepafedError
+from hepafed_shared.forking import may_fork
 
 Host = Callable[[], AbstractContextManager[Callable[[Message], Message]]]
 
@@ -31,14 +29,7 @@ Host = Callable[[], AbstractContextManager[Callable[[Message], Message]]]
 def seconds_to_start() -> float:
     if multiprocessing.parent_process():
         return float("inf")  # This is itself a worker, among others that have the other cores.
-    return 0.5 if _may_fork() else 5.0
-
-
-def _may_fork() -> bool:
-    """A fork starts at once and shares memory, but would keep any lock that another thread held.
-    Beside a GPU, torch's backward pass has threads of its own."""
-    alone = threading.active_count() == 1 and not torch.accelerator.is_available()
-    return sys.platform == "linux" and alone
+    return 0.5 if may_fork() else 5.0
 
 
 class WorkerPool:
@@ -75,7 +66,7 @@ class WorkerPool:
 @contextmanager
 def started(hosts: Sequence[Host]) -> Iterator[WorkerPool]:
     """A process for each host. Unlike Python's spawn, loky's does not rerun the user's script."""
-    forking = _may_fork()
+    forking = may_fork()
     context: Any = multiprocessing.get_context("fork") if forking else get_context("loky")
     with ExitStack() as stack:
         connections: list[Connection] = []

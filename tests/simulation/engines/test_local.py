@@ -35,7 +35,7 @@ def forking(monkeypatch):
         pytest.skip("workers are forked only on Linux, without a GPU")
     monkeypatch.setattr(local, "cpu_count", lambda: 3)
     monkeypatch.setattr(workers, "seconds_to_start", lambda: 0)
-    monkeypatch.setattr(workers, "_may_fork", lambda: True)
+    monkeypatch.setattr(workers, "may_fork", lambda: True)
     yield
     assert not multiprocessing.active_children()
 
@@ -79,7 +79,7 @@ alone = rehearse(consortium)
 local.cpu_count, workers.seconds_to_start = lambda: 2, lambda: 0
 if sys.argv[3] == "threaded":
     threading.Thread(target=threading.Event().wait, daemon=True).start()
-print(workers._may_fork(), flush=True)
+print(workers.may_fork(), flush=True)
 def wait(progress):
     if progress.stage == "training":
         print("training", flush=True)
