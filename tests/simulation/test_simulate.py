@@ -149,6 +149,16 @@ def test_frames_in_any_order_give_the_model_that_the_file_gives(files):
 
 
 @pytest.mark.slow
+def test_a_study_without_a_network_is_run_and_used_without_torch(files, tmp_path):
+    code = """
+import sys, hepafed
+hepafed.simulate(*sys.argv[1:], settings=["model={ kind = 'spline' }", "privacy.epsilon=3"])
+print(len(hepafed.load_model(sys.argv[3]).predict(sys.argv[2])), "torch" in sys.modules)
+"""
+    assert run_python(code, *files, tmp_path / "run").stdout.split() == ["390", "False"]
+
+
+@pytest.mark.slow
 def test_importing_the_package_is_light():
     code = "import sys, hepafed.cli; print({'torch', 'flwr', 'pandas'} & set(sys.modules))"
     assert run_python(code).stdout.strip() == "set()"

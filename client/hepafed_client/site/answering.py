@@ -9,7 +9,7 @@ from hepafed_shared.privacy.noise import Noise
 from hepafed_shared.protocol import fixed_point
 from hepafed_shared.protocol.plan import Plan
 from hepafed_shared.protocol.program import Ask
-from hepafed_shared.protocol.query import RandomSource
+from hepafed_shared.protocol.query import RandomSource, Statistic
 from hepafed_shared.protocol.rows import Rows
 
 
@@ -39,7 +39,9 @@ class Answerer:
                 values + noise.draw(len(values), encoding.site_noise) if noises_itself else values
             )
 
-        if not encoding.alone:
+        if isinstance(ask.query, Statistic) and not encoding.alone:
+            values = ask.query.tally(self.rows)
+        elif not encoding.alone:
             source = RandomSource(self._secret.generator("sampling", context), noised, self._timed)
             values = ask.query.answer(self.rows, source)
         elif (cells := ask.query.alone(self.rows)) is not None:

@@ -11,6 +11,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, Literal
 
@@ -42,6 +43,8 @@ CREATE TABLE IF NOT EXISTS charges (
 CREATE INDEX IF NOT EXISTS by_release ON charges (proposal, release);
 """
 _MECHANISM = "noise_multiplier, sampling_rate, steps"
+_read_proposal = lru_cache(maxsize=1)(Proposal.model_validate_json)
+"""The simulated sites of one process read their roster once between them."""
 
 
 @dataclass(frozen=True)
@@ -158,7 +161,7 @@ class Ledger:
 
     def proposal(self, fingerprint: str) -> Proposal:
         query = "SELECT proposal FROM approvals WHERE fingerprint = ?"
-        return Proposal.model_validate_json(self._db.execute(query, (fingerprint,)).fetchone()[0])
+        return _read_proposal(self._db.execute(query, (fingerprint,)).fetchone()[0])
 
     def answered(self, proposal: str, sequence: int) -> Answered | None:
         row = self._db.execute(

@@ -41,8 +41,9 @@ class _Open:
 
 
 def choose_device(setting: str = "auto") -> str:
-    if setting == "cpu":
-        return setting
+    """Planning loads torch where a study needs it. Without it, "auto" is the CPU."""
+    if setting == "cpu" or (setting == "auto" and "torch" not in sys.modules):
+        return "cpu"
     import torch
 
     if setting == "auto":
@@ -217,8 +218,7 @@ class Site:
             proposal = self.ledger.proposal(fingerprint)
             plan, patients = self.review(proposal), self._load(proposal)
             held_out = self.name in plan.roles.held_out
-            # Planning has loaded torch if the study needs it. Other studies need no device.
-            device = choose_device(self._device) if "torch" in sys.modules else "cpu"
+            device = choose_device(self._device)
             rows = Rows(plan.study, patients, held_out=held_out, device=device)
             masker = Masker(self.name, self._secret, proposal.roster, plan.study.privacy.colluders)
             answerer = Answerer(plan, rows, self._secret, masker, timed=not self._simulated)

@@ -16,7 +16,7 @@ cut that crosses any patient crosses `min_cell`.
 """
 
 import numpy as np
-from scipy.sparse.csgraph import connected_components, shortest_path
+import scipy
 
 from hepafed_shared.arrays import Bools, Floats, Ints
 from hepafed_shared.disclosure.gate import Gate
@@ -54,7 +54,7 @@ def _inseparable(hidden: Floats, least: int) -> Ints:
     """One number for all the rows and columns that no cut of fewer patients can part."""
     node = np.arange(sum(hidden.shape))
     while (strong := _between(node, hidden) >= least).any():
-        node = connected_components(strong)[1][node]
+        node = scipy.sparse.csgraph.connected_components(strong)[1][node]
     return node
 
 
@@ -63,8 +63,10 @@ def _cheapest_path(node: Ints, costs: Floats, weak: Floats) -> list[tuple[int, i
     rows, columns = node[: len(costs)], node[len(costs) :]
     edges = np.full(weak.shape, np.inf)
     np.minimum.at(edges, np.ix_(rows, columns), costs)
-    lengths, before = shortest_path(np.minimum(edges, edges.T), return_predecessors=True)
-    part = connected_components(weak > 0)[1]
+    lengths, before = scipy.sparse.csgraph.shortest_path(
+        np.minimum(edges, edges.T), return_predecessors=True
+    )
+    part = scipy.sparse.csgraph.connected_components(weak > 0)[1]
     lengths[(part[:, None] != part) | (lengths == 0)] = np.inf
     start, end = np.unravel_index(lengths.argmin(), lengths.shape)
     path = []

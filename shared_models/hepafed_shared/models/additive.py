@@ -5,7 +5,7 @@ for each head.
 """
 
 from collections.abc import Mapping
-from functools import partial
+from functools import cached_property, partial
 from typing import ClassVar
 
 import numpy as np
@@ -35,6 +35,11 @@ class Additive(RiskFunction):
     form: ClassVar[Form]
     tolerance: ClassVar[float]
     """In standard errors, where Newton's method stops."""
+
+    @cached_property
+    def _size(self) -> int:
+        """A head's weights."""
+        return len(self.encoding.preprocessing.imputed(self.form)) + 1
 
     def predict(self, fitted: Fitted, values: pd.DataFrame) -> Floats:
         return self.log_odds(fitted.weights, self._columns(values))
@@ -77,7 +82,7 @@ class Additive(RiskFunction):
         return found
 
     def check_state(self, fitted: Fitted) -> None:
-        size = len(self.encoding.preprocessing.imputed(self.form)) + 1
+        size = self._size
         shapes = [fitted.weights.shape, *(own.shape for own in fitted.arrays.values())]
         if shapes != [(size * self.heads,), (self.heads, size, size)][: len(shapes)]:
             raise ValueError("the weights do not fit the columns")
@@ -104,7 +109,7 @@ class Additive(RiskFunction):
                 for i in own
             }
         )
-        size = len(self.encoding.preprocessing.imputed(self.form)) + 1
+        size = self._size
         heads = [
             fits.get(sources[name] or "")
             or Fit(np.eye(size)[0] * start, np.zeros((size, size)), {})

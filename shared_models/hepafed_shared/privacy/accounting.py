@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from functools import lru_cache
 from typing import NamedTuple
 
-from scipy.optimize import brentq
+import scipy
 from scipy.special import log_ndtr, ndtr
 
 
@@ -59,7 +59,9 @@ def _gaussian_epsilon(mu: float, delta: float) -> float:
         return ceiling
     if not mu or gaussian_delta(mu, 0) <= delta:
         return 0.0
-    return float(brentq(lambda own: gaussian_delta(mu, own) - delta, 0, ceiling)) * (1 + 1e-9)
+    return float(scipy.optimize.brentq(lambda own: gaussian_delta(mu, own) - delta, 0, ceiling)) * (
+        1 + 1e-9
+    )
 
 
 @lru_cache(maxsize=1024)

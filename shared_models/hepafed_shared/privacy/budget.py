@@ -5,7 +5,7 @@ from collections.abc import Callable
 from functools import lru_cache
 from typing import NamedTuple
 
-from scipy.optimize import brentq
+import scipy
 
 from hepafed_shared.privacy.accounting import Charge, epsilon, gaussian_delta
 
@@ -74,4 +74,6 @@ def _largest(spend: Callable[[float], float], start: float) -> float:
 
 def _gaussian_strength(target: float, delta: float) -> float:
     """μ² of the one Gaussian mechanism that spends exactly (ε, δ)."""
-    return float(brentq(lambda mu: gaussian_delta(mu, target) - delta, 1e-4, 100)) ** 2
+    return (
+        float(scipy.optimize.brentq(lambda mu: gaussian_delta(mu, target) - delta, 1e-4, 100)) ** 2
+    )

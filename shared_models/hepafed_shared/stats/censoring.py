@@ -12,7 +12,7 @@ array([[1. , 1.5, 1.5]])
 """
 
 import numpy as np
-from scipy.stats import chi2
+import scipy
 
 from hepafed_shared.arrays import Floats, Ints
 from hepafed_shared.stats.survival import LifeTable, at_risk
@@ -40,7 +40,7 @@ def surprise(observed: Floats, wanted: Floats, noise: float = 0.0) -> Floats:
 
 def differs(found: Floats, factors: int) -> bool:
     """Whether a `surprise` is too great for chance, among so many factors tried."""
-    return bool(chi2.sf(found[0], max(found[1], 1)) < 0.002 / factors)
+    return bool(scipy.stats.chi2.sf(found[0], max(found[1], 1)) < 0.002 / factors)
 
 
 def log_ratios(observed: Floats, wanted: Floats) -> Floats:

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import stats
+import scipy
 
 from hepafed_shared.arrays import Floats
 
@@ -22,7 +22,7 @@ def of_means(first: tuple[float, ...], second: tuple[float, ...]) -> Contrast:
     spread = math.sqrt((first[1] ** 2 + second[1] ** 2) / 2)
     if not spread:
         return Contrast()
-    test = stats.ttest_ind_from_stats(*first, *second, equal_var=False)
+    test = scipy.stats.ttest_ind_from_stats(*first, *second, equal_var=False)
     return Contrast(abs(second[0] - first[0]) / spread, float(test.pvalue))
 
 
@@ -35,7 +35,7 @@ def of_ranks(first: Floats, second: Floats) -> Contrast:
     wins = first @ (second.cumsum() - second / 2)
     variance = pairs / 12 * (size + 1 - (tied**3 - tied).sum() / (size * (size - 1)))
     z = (abs(wins - pairs / 2) - 0.5) / math.sqrt(variance)
-    return Contrast(None, min(1.0, 2 * float(stats.norm.sf(z))))
+    return Contrast(None, min(1.0, 2 * float(scipy.stats.norm.sf(z))))
 
 
 def of_counts(table: Floats) -> Contrast:
@@ -44,9 +44,9 @@ def of_counts(table: Floats) -> Contrast:
     table = table[table.any(axis=1)]
     if len(table) < 2 or not table.any(axis=0).all():
         return Contrast()
-    test = stats.chi2_contingency(table, correction=False)
+    test = scipy.stats.chi2_contingency(table, correction=False)
     if len(table) == 2 and test.expected_freq.min() < 5:
-        test = stats.fisher_exact(table.astype(int))
+        test = scipy.stats.fisher_exact(table.astype(int))
     first, second = (table / table.sum(axis=0))[1:].T
     covariance = (np.diag(first + second) - np.outer(first, first) - np.outer(second, second)) / 2
     if np.linalg.matrix_rank(covariance) < len(covariance):  # The groups share no level.
@@ -61,4 +61,4 @@ def of_risks(first: tuple[float, float], second: tuple[float, float]) -> Contras
     if not variance > 1e-12:
         return Contrast()
     spread = math.sqrt(sum(risk * (1 - risk) for risk, _ in (first, second)) / 2)
-    return Contrast(gap / spread, 2 * float(stats.norm.sf(gap / math.sqrt(variance))))
+    return Contrast(gap / spread, 2 * float(scipy.stats.norm.sf(gap / math.sqrt(variance))))

@@ -9,8 +9,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 import numpy as np
-from scipy.ndimage import gaussian_filter1d
-from scipy.optimize import brentq
+import scipy
 from scipy.special import expit, logit, ndtr, ndtri
 
 from hepafed_shared.arrays import Floats
@@ -65,7 +64,9 @@ def smoothed(counts: Floats) -> Floats:
     """A histogram's shares under a Gaussian kernel, which narrows as the patients grow many."""
     shares, places = counts / counts.sum(), np.arange(len(counts))
     spread = np.sqrt(shares @ (places - shares @ places) ** 2)
-    return np.asarray(gaussian_filter1d(shares, max(0.5 * spread * counts.sum() ** -0.2, 0.5)))
+    return np.asarray(
+        scipy.ndimage.gaussian_filter1d(shares, max(0.5 * spread * counts.sum() ** -0.2, 0.5))
+    )
 
 
 @dataclass(frozen=True)
@@ -86,7 +87,7 @@ class RiskCurve:
     def levelled(self, risk: float) -> Self:
         """Moved up or down, so that its mean is the cohort's observed risk."""
         own = self.log_odds.clip(-30, 30)
-        shift = brentq(lambda by: self.shares @ expit(own + by) - risk, -60, 60)
+        shift = scipy.optimize.brentq(lambda by: self.shares @ expit(own + by) - risk, -60, 60)
         return replace(
             self, coefficients=self.coefficients + shift * np.eye(len(self.covariance))[0]
         )
@@ -146,7 +147,7 @@ class RiskCurve:
         def gap(tilt: float) -> float:
             return float(np.trapezoid(drawn(tilt), _RATES)) - auc.value
 
-        tilt = brentq(gap, -200, 200, xtol=1e-3) if gap(-200) < 0 < gap(200) else 0.0
+        tilt = scipy.optimize.brentq(gap, -200, 200, xtol=1e-3) if gap(-200) < 0 < gap(200) else 0.0
         if abs(gap(tilt)) > 0.005:
             return None
         rates, counts = drawn(tilt), self.patients * classes(tilt)

@@ -6,7 +6,7 @@ their sums of products.
 """
 
 import numpy as np
-from scipy.stats import wishart
+import scipy
 
 from hepafed_shared.arrays import Floats
 
@@ -37,7 +37,9 @@ def drawn_model(products: Floats, random: np.random.Generator) -> tuple[Floats, 
     values, axes = np.linalg.eigh(products[1:, 1:] - size * np.outer(mean, mean))
     inverse = axes / (np.maximum(values, 0) + 1e-6 * size) @ axes.T
     degrees = max(size - 1, len(mean) + 2)
-    precision = np.atleast_2d(wishart.rvs(degrees, (inverse + inverse.T) / 2, random_state=random))
+    precision = np.atleast_2d(
+        scipy.stats.wishart.rvs(degrees, (inverse + inverse.T) / 2, random_state=random)
+    )
     root = np.linalg.cholesky(precision * size)
     return mean + np.linalg.solve(root.T, random.standard_normal(len(mean))), precision
 

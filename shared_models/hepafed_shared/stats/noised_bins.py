@@ -4,7 +4,7 @@
 """
 
 import numpy as np
-from scipy.optimize import least_squares
+import scipy
 from scipy.special import expit, ndtr
 
 from hepafed_shared.arrays import Floats, Ints
@@ -49,7 +49,7 @@ def spread_of_scores(scores: Floats, starts: Ints, counts: Floats, variances: Fl
 
     middle = np.searchsorted(np.maximum(counts, 0).cumsum(), total / 2)
     start = np.array([scores[starts[np.clip(middle, 1, len(starts) - 1)]], 0, 0, 0])
-    smooth = shares(least_squares(misfit, start, bounds=(-20, 20), ftol=1e-4).x)
+    smooth = shares(scipy.optimize.least_squares(misfit, start, bounds=(-20, 20), ftol=1e-4).x)
     fitted = total * np.add.reduceat(smooth, starts)
     trust = (prior := (0.2 * fitted) ** 2) / (prior + variances)
     ratios = np.maximum(1 + trust * (counts / fitted - 1), 0.01)

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from scipy.optimize import isotonic_regression
+import scipy
 
 from hepafed_shared.arrays import Floats
 
@@ -63,7 +63,7 @@ class Histogram:
             cuts.append(own)
             shares.append(counts.cumsum()[:-1] / counts.sum())
         order = np.argsort(at := np.concatenate(cuts), kind="stable")
-        below = isotonic_regression(np.concatenate(shares)[order]).x
+        below = scipy.optimize.isotonic_regression(np.concatenate(shares)[order]).x
         points = np.interp((np.arange(1000) + 0.5) / 1000, below, at[order])
         points = np.where(points <= passes[0][0][0], low, points)
         return cls(

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from scipy.optimize import brentq
+import scipy
 from scipy.special import ndtr, ndtri
 
 from hepafed_shared.arrays import Floats, Ints
@@ -156,7 +156,7 @@ def unbinned(auc: Auc, others: Floats) -> Auc:
     def smooth(area: float) -> float:
         if not in_bins(-4) < area < in_bins(4):
             return float(np.clip(area, 0, 1))
-        return float(ndtr(brentq(lambda d: in_bins(d) - area, -4, 4) / 2**0.5))
+        return float(ndtr(scipy.optimize.brentq(lambda d: in_bins(d) - area, -4, 4) / 2**0.5))
 
     value, error = smooth(auc.value), auc.variance**0.5
     stretch = (value - 0.5) / (auc.value - 0.5) if abs(auc.value - 0.5) > 1e-3 else 1.0

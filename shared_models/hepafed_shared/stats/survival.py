@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.stats import chi2
+import scipy
 
 from hepafed_shared.arrays import Floats, Ints
 from hepafed_shared.stats.estimate import Z95, Absent, Estimate
@@ -84,7 +84,7 @@ def log_rank(arms: LifeTable) -> float | None:
     share = risk[:, 1] / n
     variance = (d * share * (1 - share) * (n - d) / np.maximum(n - 1, 1)).sum()
     excess = (arms.events[:, 1] - d * share).sum()
-    return float(chi2.sf(excess**2 / variance, 1)) if variance > 0 else None
+    return float(scipy.stats.chi2.sf(excess**2 / variance, 1)) if variance > 0 else None
 
 
 def hazard_ratio(arms: LifeTable) -> tuple[Estimate | Absent, float | None]:
@@ -106,4 +106,4 @@ def hazard_ratio(arms: LifeTable) -> tuple[Estimate | Absent, float | None]:
     if fit.faults:
         return fit.estimate(0), None
     trend = ranks(len(interval)) @ (observed - expected(fit.coefficients))
-    return fit.estimate(0), float(chi2.sf(trend**2 * fit.covariance[0, 0], 1))
+    return fit.estimate(0), float(scipy.stats.chi2.sf(trend**2 * fit.covariance[0, 0], 1))

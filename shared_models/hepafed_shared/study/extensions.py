@@ -1,7 +1,7 @@
 """Model kinds, analyses and report sections, found through entry points. Ours are found so too."""
 
 from functools import cache
-from importlib.metadata import EntryPoint, entry_points
+from importlib.metadata import Distribution, EntryPoint, entry_points
 from typing import Any
 
 from hepafed_shared.errors import HepafedError
@@ -52,4 +52,10 @@ def _entry(group: str, name: str) -> EntryPoint:
 
 def _package(entry: EntryPoint) -> tuple[str, str]:
     assert entry.dist
-    return entry.dist.name, entry.dist.version
+    return _name_and_version(entry.dist)
+
+
+@cache
+def _name_and_version(package: Distribution) -> tuple[str, str]:
+    """Each of the two parses the package's metadata anew."""
+    return package.name, package.version

@@ -158,15 +158,16 @@ class Proposal(Frozen):
                     f"The study relies on version {needed!r} of the package {package!r}, and "
                     f"{f'{found} is' if found else 'it is not'} installed here. Install that one."
                 )
+        if not self._unedited:
+            raise HepafedError("The proposal has been edited by hand. Ask the lead for a new one.")
+
+    @cached_property
+    def _unedited(self) -> bool:
         try:
             again = self.of(self.study, self.roster, self.run)
-            same = (
-                again.model_copy(update={"version": self.version}).fingerprint == self.fingerprint
-            )
         except ValueError:
-            same = False
-        if not same:
-            raise HepafedError("The proposal has been edited by hand. Ask the lead for a new one.")
+            return False
+        return again.model_copy(update={"version": self.version}).fingerprint == self.fingerprint
 
     def require_dispensable(self, lost: Collection[str]) -> None:
         """Raises HepafedError unless the study may be finished without these sites."""

@@ -8,7 +8,7 @@ import math
 from collections.abc import Iterator
 
 import numpy as np
-from scipy.optimize import isotonic_regression
+import scipy
 
 from hepafed_shared.analyses.patients.curves import Curve
 from hepafed_shared.analyses.patients.levels import Counts, LevelCounts, among
@@ -200,7 +200,7 @@ def _curve(title: str, marks: Floats, cells: Floats, column: int, noise: float) 
         return None
     with np.errstate(all="ignore"):
         risks, variances = life.incidence()
-    risk = isotonic_regression(risks[:-1, 0]).x.clip(0, 1)
+    risk = scipy.optimize.isotonic_regression(risks[:-1, 0]).x.clip(0, 1)
     margin = Z95 * np.sqrt(variances[:-1, 0] + risks[:-1].var(axis=1))
     if not 2 * margin[-1] < _WIDEST_INTERVAL:
         return None

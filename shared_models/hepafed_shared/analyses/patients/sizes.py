@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from itertools import product
 
 import numpy as np
-from scipy.sparse.csgraph import connected_components
+import scipy
 
 from hepafed_shared.analyses.analysis import Context
 from hepafed_shared.analyses.patients.levels import Counts, LevelCounts
@@ -133,7 +133,7 @@ class Strata:
         """A number for each part and each arm. Those of one number are the same patients."""
         links = np.zeros((PARTS + len(self.sizes),) * 2)
         links[PARTS:, :PARTS] = self.joined(self.crossed.T)
-        block = connected_components(links, directed=False)[1]
+        block = scipy.sparse.csgraph.connected_components(links, directed=False)[1]
         return block[:PARTS], block[PARTS:]
 
 

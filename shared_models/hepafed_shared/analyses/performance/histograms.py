@@ -10,7 +10,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.ndimage import gaussian_filter
+import scipy
 
 from hepafed_shared.analyses.performance.asking import Asking
 from hepafed_shared.analyses.performance.views import (
@@ -132,7 +132,9 @@ class Draft(Frozen):
     """For those with the outcome and those without: the kernel that spread the sites' clusters."""
 
     def spread(self, clusters: Floats) -> Floats:
-        return np.array([gaussian_filter(*own) for own in zip(clusters, self.widths, strict=True)])
+        return np.array(
+            [scipy.ndimage.gaussian_filter(*own) for own in zip(clusters, self.widths, strict=True)]
+        )
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.stats import chi2, f
+import scipy
 
 from hepafed_shared.analyses.regression.design import Design, Factor
 from hepafed_shared.analyses.regression.rows import Problem
@@ -65,7 +65,9 @@ class Fitted:
             scores @ np.linalg.lstsq(among / np.outer(errors, errors), scores, rcond=None)[0]
         )
         return float(
-            f.sf(statistic / len(places), len(places), min(self.degrees[places].mean(), 1e9))
+            scipy.stats.f.sf(
+                statistic / len(places), len(places), min(self.degrees[places].mean(), 1e9)
+            )
         )
 
 
@@ -114,10 +116,10 @@ def pooled(
         scores = (convert @ drifts) ** 2 / np.maximum(np.diag(covariances.mean(axis=0)), 1e-300)
         tested = np.r_[False, trends[0] != 0]
         for row in np.flatnonzero(tested & [isinstance(own, Estimate) for own in found]):
-            tests[row] = float(chi2.sf(scores[row], 1))
+            tests[row] = float(scipy.stats.chi2.sf(scores[row], 1))
         if any(own is not None for own in tests) and {*faults.values()} <= {COLLINEAR, CONSTANT}:
             free = sum(column + leading not in faults for column in np.flatnonzero(trends[0]))
-            tests[0] = float(chi2.sf(np.mean(trends, axis=0) @ drifts[leading:], free))
+            tests[0] = float(scipy.stats.chi2.sf(np.mean(trends, axis=0) @ drifts[leading:], free))
     coefficients = list(map(Coefficient, terms_of(study, design), found[1:], tests[1:]))
     intercept = found[0] if has_intercept else None
     return Fitted(

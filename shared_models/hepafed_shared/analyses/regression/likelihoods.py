@@ -4,8 +4,8 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
+import scipy
 from pydantic import Field
-from scipy.optimize import brentq
 from scipy.special import expit
 
 from hepafed_shared.analyses.regression.design import Design, Values
@@ -175,7 +175,9 @@ def _profile(
         return Likelihood(0, 0 * point, np.zeros((len(point), len(point))))
     else:
         reach = 30 + np.abs(predictor).max()
-        intercept = brentq(lambda own: (y - expit(own + predictor)).sum(), -reach, reach)
+        intercept = scipy.optimize.brentq(
+            lambda own: (y - expit(own + predictor)).sum(), -reach, reach
+        )
     value, gradient, full = glm.likelihood(family, x, y, np.r_[intercept, point], weights)
     return Likelihood(
         value, gradient[1:], full[1:, 1:] - np.outer(full[0, 1:], full[0, 1:]) / full[0, 0]

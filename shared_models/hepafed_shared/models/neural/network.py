@@ -86,8 +86,11 @@ class Network(RiskFunction):
         """The features, and then the log odds that the network starts from, if it does."""
         if not self.start:
             return self.features(values)
-        start = self.start.predict(Fitted(weights=self.encoding.context[START], heads=()), values)
-        return np.column_stack([self.features(values), start])
+        return np.column_stack([self.features(values), self.start.predict(self._started, values)])
+
+    @property
+    def _started(self) -> Fitted:
+        return Fitted(weights=self.encoding.context[START], heads=())
 
     @property
     def output_gain(self) -> float:
@@ -154,6 +157,8 @@ class Network(RiskFunction):
         )
 
     def predict_cohort(self, fitted: Fitted, rows: Rows, cohort: Cohort) -> Floats:
+        if self.start and not fitted.weights.any():
+            return self.start.predict_cohort(self._started, rows, cohort).astype(np.float32)
         features = self._inputs_of(rows, cohort)
         if not self.study.private:
             return self.evaluate(fitted.weights, features).cpu().numpy()
@@ -169,6 +174,8 @@ class Network(RiskFunction):
     def predict(self, fitted: Fitted, values: pd.DataFrame) -> Floats:
         """On every core. A matrix product's rounding depends on its shape, so every pass is filled
         to one size. A patient then gets the same bits alone as in any batch."""
+        if self.start and not fitted.weights.any():  # It took no rounds, and adds nothing.
+            return self.start.predict(self._started, values).astype(np.float32).astype(float)
         chunk, threads = min(_CHUNK, self.chunk), torch.get_num_threads()
 
         def slab(start: int) -> Floats:
@@ -188,7 +195,7 @@ class Network(RiskFunction):
         if fitted.weights.shape != (self.size,):
             raise ValueError("the weights do not fit the network")
         if self.start:
-            self.start.check_state(Fitted(weights=self.encoding.context[START], heads=()))
+            self.start.check_state(self._started)
 
 
 def network_of(study: Study, encoding: Encoding, kind: str) -> Network:

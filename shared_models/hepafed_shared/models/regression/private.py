@@ -125,7 +125,11 @@ class ScaledGradient(Statistic):
 
     def tally(self, rows: Rows) -> Floats:
         table = self.target.table(rows)
-        x = _projected(table.columns, self.transform)
+        key = self.target.encoding.preprocessing.digest, self.target.form, self.transform.shape
+        x = rows.cached(
+            (*key, self.transform.dtype, self.transform.tobytes()),
+            lambda: _projected(table.columns, self.transform),
+        )
         intercepts, coefficients = np.split(_tame(self.point), [self.target.intercepts])
         predictor = weighted(x, coefficients).clip(-30, 30)
         _, residuals, variances = table.terms(predictor, intercepts.clip(-60, 60))
