@@ -254,6 +254,19 @@ def test_the_schedule_is_torchs_cosine_annealing_with_warm_restarts():
         schedule.step()
 
 
+def test_a_private_network_without_rounds_has_the_risks_of_a_whole_pass():
+    study = small_study(model=TINY_NETWORK, privacy={"epsilon": 50})
+    sites = sites_of(study, small_frame((200,) * 3))
+    completed = run_study(study, sites)
+    assert "training" not in completed.results["privacy"]["budget"]["training"]
+    model, rows = completed.model, Rows(study, sites["a"])
+    network, features, _ = tensors(rows, model.encoding, "ai-avb", "training")
+    whole = network.evaluate((fitted := model.fitted["ai-avb"]).weights, features).numpy()
+    assert whole.std() > 0.3
+    np.testing.assert_array_equal(network.predict_cohort(fitted, rows, "training"), whole)
+    np.testing.assert_array_equal(network.predict(fitted, rows.of("training").values), whole)
+
+
 def test_an_outcome_that_nobody_had_is_named():
     study, frame = small_study(), small_frame().assign(died=0)
     with pytest.raises(HepafedError, match="death cannot be learnt"):

@@ -96,7 +96,7 @@ def _platt_steps(study: Study) -> int:
     return 1 if study.private else 4
 
 
-def releases(study: Study, roles: Roles, pooled: bool) -> Iterator[Release]:
+def releases(study: Study, roles: Roles) -> Iterator[Release]:
     sets = roles.training_sets
     heads = len(sets) * len(study.predicted)
     yield Release(
@@ -105,8 +105,7 @@ def releases(study: Study, roles: Roles, pooled: bool) -> Iterator[Release]:
         ResidualTotal,
         sets,
         times=heads * _REFITS,
-        share=0 if pooled else 6,
-        pooled=pooled,
+        share=6,
         skippable=True,
     )
     yield Release(
@@ -120,15 +119,11 @@ def releases(study: Study, roles: Roles, pooled: bool) -> Iterator[Release]:
     )
 
 
-def calibrate(
-    plan: Plan, sites: Sites, model: RiskModel, rates: BaseRates, share: float | None = None
-) -> Program[RiskModel]:
-    """`share` is of the pooled privacy budget, where the intercepts are paid from that."""
+def calibrate(plan: Plan, sites: Sites, model: RiskModel, rates: BaseRates) -> Program[RiskModel]:
     outcomes = range(len(plan.study.predicted))
-    each = share / len(outcomes) / _REFITS if share else 1.0
     heads = yield from together(
         {
-            (kind, index): _HeadFit(plan, sites, model, kind, index, rates).run(each)
+            (kind, index): _HeadFit(plan, sites, model, kind, index, rates).run()
             for kind in model.fitted
             for index in outcomes
         }
@@ -150,8 +145,8 @@ class _HeadFit:
         self.base_rate = float(rates.shares[index])
         self.centre = float(logit(self.base_rate))
 
-    def run(self, share: float) -> Program[Head]:
-        offset = yield from self._refit_intercept(share)
+    def run(self) -> Program[Head]:
+        offset = yield from self._refit_intercept()
         slope, intercept = yield from self._platt(offset)
         return Head(slope=slope, intercept=intercept)
 
@@ -161,12 +156,12 @@ class _HeadFit:
         model = RiskModel(encoding=self.model.encoding, fitted={self.kind: fitted})
         return Score(model=model, kind=self.kind, outcome=self.outcome)
 
-    def _refit_intercept(self, share: float) -> Program[float]:
+    def _refit_intercept(self) -> Program[float]:
         """Moves the mean risk to the base rate, by as much as the noise lets the gap be known."""
         offset, doubt = 0.0, 1.0
         for _ in range(_REFITS):
             query = ResidualTotal(score=self._score(1.0, offset))
-            total = yield from self.plan.ask("intercepts", query, self.sites, share)
+            total = yield from self.plan.ask("intercepts", query, self.sites)
             noise = total.noise or BLUR
             floor = min(noise, self.known / 2)
             mean = np.clip(self.events - total.values[0], floor, self.known - floor) / self.known

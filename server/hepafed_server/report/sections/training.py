@@ -23,7 +23,7 @@ def write(study: Study, roles: Roles, curve: Curve) -> list[Finding]:
     parts: list[Part] = []
     if not curve.training:
         text += (
-            "The cohort is too small for the network to learn through the privacy noise, so the "
+            "Privacy noise swamps a network's many weights, so the network took no rounds, and the "
             "whole budget went to the spline model. The risks are that model's."
         )
     elif started and not curve.kept:

@@ -1,5 +1,6 @@
 """Trees of one depth over binned inputs, stored as arrays."""
 
+import hashlib
 from typing import Self
 
 import numpy as np
@@ -73,6 +74,11 @@ class Forest(Frozen):
             inputs=self.inputs[:trees], right=self.right[:trees], leaves=self.leaves[:trees]
         )
 
+    def digest(self, trees: int) -> bytes:
+        """Of the first so many trees."""
+        parts = (own.dtype.str.encode() + own[:trees].tobytes() for _, own in self)
+        return hashlib.sha256(b"".join(parts)).digest()
+
     def plus(self, other: Self) -> Self:
         return type(self)(
             **{name: np.concatenate([own, getattr(other, name)]) for name, own in self}
@@ -84,7 +90,7 @@ class Forest(Frozen):
     def check(self, bins: Ints) -> None:
         shapes = self.inputs.shape, self.right.shape, self.leaves.shape
         fits = shapes == ((len(self), NODES), (len(self), NODES, bins.max()), (len(self), LEAVES))
-        if not (fits and np.isin(self.inputs, np.arange(len(bins))).all()):
+        if not (fits and set(self.inputs.ravel().tolist()) <= set(range(len(bins)))):
             raise ValueError("the trees do not fit the inputs")
 
     def places(self, tree: int, bins: Ints, depth: int = DEPTH) -> Ints:

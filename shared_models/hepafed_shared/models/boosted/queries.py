@@ -1,12 +1,11 @@
 """What a site sums for the trees: each node's histograms, or under privacy each leaf's totals."""
 
-import hashlib
 import math
 from typing import Literal
 
 import numpy as np
 
-from hepafed_shared.arrays import Array, Floats, Frozen, Ints, pack
+from hepafed_shared.arrays import Array, Floats, Frozen, Ints
 from hepafed_shared.models.boosted.forest import DEPTH, LEAVES, Forest, bin_counts, binned
 from hepafed_shared.models.columns import columns_of, weighted
 from hepafed_shared.models.labels import soft_labels
@@ -65,7 +64,7 @@ class Ensemble(Frozen):
         preprocessing, size = self.encoding.preprocessing, len(self.forest)
         bins, forest = bins_of(rows, preprocessing, "training"), self.forest
         kept: dict[bytes, Floats] = rows.cached((preprocessing.digest, "trees", self.outcome), dict)
-        before, now = (hashlib.sha256(pack(forest.first(n))).digest() for n in (size - 1, size))
+        before, now = forest.digest(size - 1), forest.digest(size)
         if size and before in kept:
             kept[now] = kept.pop(before) + forest.leaves[-1, forest.places(size - 1, bins)]
         elif now not in kept:

@@ -1,8 +1,8 @@
 """Trains a network in rounds: what a site may be asked, and the coordinator's loop.
 
 By default the spline model is fitted first, and the network learns what that leaves over. Under
-differential privacy noise swamps so many weights in all but very large cohorts. So unless the study
-sets a sampling rate, the rounds draw on the regressions' budget, and only where they can use it.
+differential privacy noise swamps so many weights, and the rounds mostly learn the bias of clipping.
+So a private study takes rounds only where it has a sampling rate, and else keeps the spline model.
 """
 
 from collections.abc import Iterator
@@ -30,21 +30,18 @@ from hepafed_shared.protocol.release import Release
 from hepafed_shared.study.proposal import Roles, Sites
 from hepafed_shared.study.schema import Study
 
-DEEP_SIGNAL = 100_000
-"""The least `Fitting.signal` at which the rounds get a part of the pooled budget."""
-_DEEP_PART = 0.8
 _CLOSING = 0.1
 """The last rounds take in the tuning rows too: this share of them, at this share of the rate."""
 
 
-def _pooled(study: Study) -> bool:
-    return study.private and study.training.sampling_rate is None
+def _takes_rounds(study: Study) -> bool:
+    return not study.private or study.training.sampling_rate is not None
 
 
 def _regressions_share(study: Study) -> float:
     if study.training.start == "scratch":
         return 30 * bool(timed(study))
-    return 110 if _pooled(study) else 100
+    return 100 if _takes_rounds(study) else 110
 
 
 def stops_early(study: Study) -> bool:
@@ -53,6 +50,8 @@ def stops_early(study: Study) -> bool:
 
 
 def releases(study: Study, roles: Roles) -> Iterator[Release]:
+    if not _takes_rounds(study):
+        return
     training, sets, rate = study.training, roles.training_sets, study.training.sampling_rate
     yield Release(
         "training",
@@ -60,9 +59,8 @@ def releases(study: Study, roles: Roles) -> Iterator[Release]:
         Update,
         sets,
         times=(training.rounds + training.spare_rounds) * len(sets),
-        fixed={"sampling_rate": rate or 1.0} if rate or study.private else {},
-        share=0 if _pooled(study) else 100,
-        pooled=_pooled(study),
+        fixed={"sampling_rate": rate} if rate else {},
+        share=100,
         skippable=True,
         fewest=training.min_sites,
         sampling_rate=rate or 1.0,
@@ -77,20 +75,18 @@ def releases(study: Study, roles: Roles) -> Iterator[Release]:
         times=checks * len(sets) * stops_early(study),
         fewest=training.min_sites,
     )
-    yield from calibration.releases(study, roles, _pooled(study))
+    yield from calibration.releases(study, roles)
 
 
 def fit(fitting: Fitting, network: Network, rates: BaseRates) -> Program[Training[Curve]]:
     torch.set_num_threads(1)  # So that a run resumes to the same bits on any number of cores.
     study, encoding = network.study, network.encoding
-    deep = not _pooled(study) or fitting.signal >= DEEP_SIGNAL
     if study.training.start == "spline":
-        part = 1 - _DEEP_PART * (deep and _pooled(study))
-        spline = yield from Spline(study, encoding).fit(fitting, rates, part)
+        spline = yield from Spline(study, encoding).fit(fitting, rates)
         encoding = encoding.with_context({START: spline.weights})
         network = network_of(study, encoding, study.model.kind)
     weights = network.first_weights(np.random.default_rng(study.seed), logit(rates.shares))
-    if not deep:
+    if not _takes_rounds(study):
         # With every weight at zero the network adds nothing, however its last layer would start.
         return Training(
             encoding, Fitted(weights=0 * weights, heads=(Head(),) * network.heads), Curve()
@@ -99,15 +95,12 @@ def fit(fitting: Fitting, network: Network, rates: BaseRates) -> Program[Trainin
     tuned = stops_early(study) or not network.start
     cohort: Trained = "fit" if tuned else "training"
     patients = rates.patients * (1 - study.validation.tuning_share * tuned)
-    shares = (fitting.take(0.95), fitting.take(1)) if _pooled(study) else (None, None)
-    rounds = _Rounds(
-        fitting.sites, network, Learner(network, weights, patients), patients, rates, shares[0]
-    )
+    rounds = _Rounds(fitting.sites, network, Learner(network, weights, patients), patients, rates)
     closing = int(study.training.rounds * _CLOSING) if network.start and tuned else 0
     yield from rounds.run(cohort, study.training.rounds - closing)
     yield from rounds.close(closing)
     model = yield from calibration.calibrate(
-        fitting.plan, fitting.sites, rounds.model(rounds.learner.kept), rates, shares[1]
+        fitting.plan, fitting.sites, rounds.model(rounds.learner.kept), rates
     )
     return Training(encoding, model.fitted[study.model.kind], rounds.learner.curve)
 
@@ -120,8 +113,6 @@ class _Rounds:
     patients: float
     """Those that are trained on before the closing rounds."""
     rates: BaseRates
-    share: float | None
-    """Of the pooled privacy budget, for all rounds together."""
 
     def model(self, fitted: Fitted) -> RiskModel:
         return RiskModel(
@@ -164,19 +155,13 @@ class _Rounds:
 
     def _update(self, cohort: Trained) -> Ask:
         training = self.network.study.training
-        rate = 1.0 if self.share else training.sampled_share(self.patients)
+        rate = training.sampled_share(self.patients)
         # By Bernstein's inequality, a sample is as unlikely to pass this as the noise is. It is
         # taken of all training rows, since the tuning rows' share of them is itself by chance.
         expected = rate * (self.rates.patients + SURE * self.rates.noise)
         largest = expected + SURE * expected**0.5 + SURE**2 / 3
         update = Update(model=self.model(self.learner.current), sampling_rate=rate, cohort=cohort)
-        return Ask(
-            "training",
-            update,
-            self.sites,
-            largest,
-            self.share / training.rounds if self.share else 1,
-        )
+        return Ask("training", update, self.sites, largest)
 
     def _apply(self, ask: Ask, total: Sum, done: int, rate: float) -> None:
         study, update = self.network.study, ask.query
