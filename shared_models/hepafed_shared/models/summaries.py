@@ -72,6 +72,8 @@ class Summarizer:
         mean = float(np.average(points, weights=counts))
         sd = math.sqrt(np.average((points - mean) ** 2, weights=counts))
         median = Histogram(values, counts).quantiles(np.array([0.5]))
+        # Where every value is a few patients', the first of the commonest is often the minimum.
+        commonest = median if self._gate.small(counts.max()) else values[[counts.argmax()]]
         inside = counts.cumsum()[at[1:] - 1] - counts.cumsum()[at[:-1]]
         return NumberSummary(
             missing=self._share(missing, self.patients),
@@ -80,7 +82,7 @@ class Summarizer:
             sd=_rounded(sd, sd) if sd else 1.0,
             flagged=self._flagged(missing),
             widest=WIDEST if self.noise else None,
-            commonest=float(points[counts.argmax()]),
+            commonest=float(to_model_scale(variable, commonest)[0]),
             knots=tuple(points[at].tolist()),
             scores=tuple(scores.round(3).tolist()),
             sparse=tuple(i for i, count in enumerate(inside) if self._gate.small(count)),

@@ -105,7 +105,9 @@ class Timeline:
         cause = Cause(status=status, cuts=ends[starts[1:] - 1], until=until)
         left = np.minimum((np.r_[0, ends[:-1]] + ends) / 2, until or np.inf)
         at_risk = counts.sum(axis=0) @ exposures(cause.cuts, 0, left)
-        events = np.maximum(np.add.reduceat(events, starts), max(self.noise, gate.min_cell / 2))
+        events = np.add.reduceat(events, starts)
+        # Every small count becomes the same one, or the published rate would tell them apart.
+        events = np.maximum(events * (events >= gate.min_cell), max(self.noise, gate.min_cell / 2))
         return cause, np.log(events / np.maximum(at_risk, events * left[0])), events
 
 

@@ -55,8 +55,9 @@ class NumberSummary(Frozen):
 
     @model_validator(mode="after")
     def _knots_ascend(self) -> Self:
-        """A search in unsorted knots would depend on the other patients' values."""
-        if len(self.scores) != len(self.knots) or not np.all(np.diff(self.knots) > 0):
+        """A search in unsorted knots would depend on the other patients' values. Between two
+        that all but touch, a patient's place would overflow, and the error would tell of them."""
+        if len(self.scores) != len(self.knots) or not np.all(np.diff(self.knots) > 1e-300):
             raise ValueError("the knots must ascend, and each have a score")
         if self.binary and len(self.knots) not in (1, 2):
             raise ValueError("a binary number has two knots at most")

@@ -10,6 +10,7 @@ from itertools import product
 from typing import Self
 
 import numpy as np
+from pydantic import model_validator
 
 from hepafed_shared.arrays import Array, Floats, Frozen, Ints
 from hepafed_shared.stats.quantiles import Histogram, between
@@ -55,7 +56,8 @@ class Factor(Frozen):
         return [code for code in dict.fromkeys(self.codes) if code != self.reference]
 
     def cell(self, values: Floats) -> Ints:
-        return np.take(self.codes, np.nan_to_num(values).astype(int))
+        # Clipped, since an error for a value beyond the codes would tell that someone has one.
+        return np.take(self.codes, np.nan_to_num(values).astype(int), mode="clip")
 
     def columns(self, values: Floats, own_units: bool) -> Floats:
         codes = self.compared if own_units else range(1, self.cells)
@@ -76,6 +78,13 @@ class Numeric(Frozen):
     usual: tuple[float, float] | None = None
     """Where most patients have one value, as for a dose of zero, the ends of its bin."""
     fill: float | None = None
+
+    @model_validator(mode="after")
+    def _mixing_fits(self) -> Self:
+        """A further axis would run along the patients, and fail unless it were their number."""
+        if self.mixing.shape != (self.width, self.width):
+            raise ValueError("the mixing does not fit the knots")
+        return self
 
     @classmethod
     def of(cls, variable: str, histogram: Histogram, knots: Sequence[float] = ()) -> Self:

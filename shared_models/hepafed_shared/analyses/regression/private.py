@@ -101,7 +101,8 @@ class BoundedStep(Statistic):
         size = len(self.ends) + len(self.problem.design.owners)
         if self.point.shape != (size,) or self.ends.shape not in ((1,), _STEP_ENDS.shape):
             raise ValueError("the coefficients do not fit the regression")
-        if self.clock.shape != (2, len(_CLOCK)):
+        # With a NaN in the clock, one patient's place on it would depend on the one before.
+        if self.clock.shape != (2, len(_CLOCK)) or not np.isfinite(self.clock).all():
             raise ValueError("the clock is malformed")
         if self.whitening.shape != (1 + size - len(self.ends), size - len(self.ends)):
             raise ValueError("the whitening does not fit the regression")
