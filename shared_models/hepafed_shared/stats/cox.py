@@ -8,7 +8,7 @@ risk sets' changing case mix. The correction is a polynomial in the rank of the 
 coefficients are fitted with the others. Ties are Efron's.
 """
 
-from functools import cached_property
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.polynomial.legendre import legvander
@@ -28,51 +28,68 @@ class Baseline:
     """The pooled life table, spread out to a row for each event."""
 
     def __init__(self, table: LifeTable, terms: int) -> None:
-        self.terms, self._events = terms, np.rint(table.events).astype(int)
-        self._interval, self._gone = efron(table.events)
-        left = table.at_risk[self._interval] - self._gone * table.events[self._interval]
-        self._hazard = 1 / left
-        self._basis = legvander(ranks(len(left)) / 3**0.5, terms - 1) * np.sqrt(
-            2 * np.arange(terms) + 1
+        interval, self._gone = efron(table.events)
+        self._hazard = 1 / (table.at_risk[interval] - self._gone * table.events[interval])
+        # The first term is 1, and the second is the event's rank.
+        polynomials = legvander(ranks(len(interval)) / 3**0.5, terms - 1)
+        self._basis = polynomials * np.sqrt(2 * np.arange(terms) + 1)
+        self._before = np.r_[0, np.rint(table.events).cumsum()].astype(int)
+
+    def among(self, interval: Ints, event: Bools, weights: Floats) -> "CoxRows":
+        """For patients who leave in these intervals."""
+        first, last = self._before[interval], self._before[interval + 1]
+        reached = _running(self._basis)
+        observed = (reached[last] - reached[first]) / np.maximum(last - first, 1)[:, None]
+        observed[:, 0] = 1
+        first = np.where(event, first, last)
+        return CoxRows(
+            self._basis, self._hazard, self._gone, first, last, observed * event[:, None], weights
         )
 
-    @cached_property
-    def _of_events(self) -> Floats:
-        means = self._by_interval(self._basis[:, 1:]) / np.maximum(self._events, 1)[:, None]
-        return np.column_stack([np.ones(len(means)), means])
 
-    def _by_interval(self, values: Floats) -> Floats:
-        return np.column_stack(
-            [np.bincount(self._interval, v, len(self._events)) for v in values.T]
-        )
+def _running(values: Floats) -> Floats:
+    """The total of the rows before each row, and then of all."""
+    totals = np.zeros((len(values) + 1, *values.shape[1:]))
+    np.cumsum(values, axis=0, out=totals[1:])
+    return totals
 
-    def sums(
-        self, interval: Ints, event: Bools, design: Floats, point: Floats, weights: Floats
-    ) -> tuple[Likelihood, Floats]:
-        """The likelihood of patients who leave in these intervals, and each one's own gradient.
 
-        `point` has the correction's coefficients, then the design's. The second term of the basis
-        is the rank, so the gradients' second column times the design is the trend (see below).
+@dataclass(frozen=True, repr=False)  # A repr would put patient values into errors and logs.
+class CoxRows:
+    basis: Floats
+    hazard: Floats
+    gone: Floats
+    first: Ints
+    last: Ints
+    """A patient is wholly at risk of the events before `first`. Those up to `last` are tied with
+    the patient's own."""
+    observed: Floats
+    weights: Floats
+
+    def sums(self, design: Floats, point: Floats) -> tuple[Likelihood, Floats]:
+        """The likelihood, and each patient's own gradient.
+
+        `point` has the correction's coefficients, then the design's. The gradients' second column
+        times the design is the trend (see below).
         """
-        basis, gone, size = self._basis, self._gone, len(self._events)
-        hazard = self._hazard * np.exp(basis @ point[: self.terms])
-        risk = np.exp(design @ point[self.terms :])
-        # The first term of the basis is 1, so the first column is the cumulative hazard.
-        each = basis * hazard[:, None]
-        spared = self._by_interval(each * gone[:, None])[interval] * event[:, None]
-        expected = (self._by_interval(each).cumsum(axis=0)[interval] - spared) * risk[:, None]
-        observed = self._of_events[interval] * event[:, None]
-        residuals = observed - expected
-        scores = weights[:, None] * np.column_stack([residuals, residuals[:, :1] * design])
+        (size, terms), first, last, weights = self.basis.shape, self.first, self.last, self.weights
+        each = self.basis * (self.hazard * np.exp(self.basis @ point[:terms]))[:, None]
+        predictor = design @ point[terms:]
+        risk, whole, spared = np.exp(predictor), _running(each), _running(each * self.gone[:, None])
+        expected = (whole[last] - spared[last] + spared[first]) * risk[:, None]
+        residuals = weights[:, None] * (self.observed - expected)
+        scores = np.hstack([residuals, residuals[:, :1] * design])
 
-        left = at_risk(np.bincount(interval, weights * risk, size).astype(float))[self._interval]
-        left = left - gone * np.bincount(interval, weights * risk * event, size)[self._interval]
-        cross = (expected.T * weights) @ design
-        own = (design.T * (weights * expected[:, 0])) @ design
-        information = np.block([[(each.T * left) @ basis, cross], [cross.T, own]])
-        predictor = observed @ point[: self.terms] + event * (design @ point[self.terms :])
-        value = float(weights @ (predictor - expected[:, 0]))
-        return Likelihood(value, scores.sum(axis=0), information), scores
+        begun, ended = (np.bincount(at, weights * risk, size + 1).cumsum() for at in (first, last))
+        left = (ended[-1] - ended - np.append(self.gone, 0) * (begun - ended))[:-1]
+        information = np.empty((len(point), len(point)))
+        information[:terms, :terms] = (each.T * left) @ self.basis
+        information[:, terms:] = (
+            np.hstack([expected, expected[:, :1] * design]).T * weights
+        ) @ design
+        information[terms:, :terms] = information[:terms, terms:].T
+        value = self.observed @ point[:terms] + self.observed[:, 0] * predictor - expected[:, 0]
+        return Likelihood(float(weights @ value), scores.sum(axis=0), information), scores
 
 
 def partial_likelihood(

@@ -4,8 +4,10 @@ Sites work with columns of about unit scale that are zero for the usual patient,
 keep their precision. `Design.to_own_units` takes the coefficients back to the study's terms.
 """
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import product
 from typing import Self
 
@@ -151,7 +153,7 @@ class Block:
 
     @property
     def cells(self) -> int:
-        return 2 + int(np.prod([part.cells - 1 for part in self.parts]))
+        return 2 + math.prod(part.cells - 1 for part in self.parts)
 
     @property
     def cell_of_column(self) -> Ints:
@@ -187,13 +189,13 @@ class Design(Frozen):
     covariates: tuple[Covariate, ...]
     interactions: tuple[tuple[str, str], ...] = ()
 
-    @property
+    @cached_property
     def blocks(self) -> list[Block]:
         named = {own.variable: own for own in self.covariates}
         pairs = [(named[first], named[second]) for first, second in self.interactions]
         return [*(Block((own,)) for own in self.covariates), *map(Block, pairs)]
 
-    @property
+    @cached_property
     def owners(self) -> Ints:
         """Each column's block."""
         return np.repeat(np.arange(len(self.blocks)), [block.width for block in self.blocks])

@@ -28,7 +28,7 @@ from hepafed_shared.protocol.program import Program, both, known
 from hepafed_shared.protocol.query import Query
 from hepafed_shared.protocol.release import Release
 from hepafed_shared.stats.estimate import Absent
-from hepafed_shared.stats.newton import SEPARATION, Likelihood, Newton, secant
+from hepafed_shared.stats.newton import SEPARATION, Fit, Likelihood, Newton, secant
 from hepafed_shared.stats.quantiles import Histogram
 from hepafed_shared.study.proposal import Roles
 from hepafed_shared.study.regressions import Regression
@@ -207,6 +207,11 @@ class _Solver:
             self.newton.update(None)
             return
         value, gradient, information = sums.likelihood
+        point, rose = self.newton.point, self.sums and value > self.sums.likelihood.value
+        if self.leading > 1 and self._steps > 3 and rose and abs(point[1]) > _STEEPEST:
+            faults = dict.fromkeys(range(len(point)), SEPARATION)
+            self.newton.fit = Fit(point, np.zeros_like(information), faults)
+            return
         if len(self.columns) == len(sized.lone) and sized.lone.any():
             information = sized.restored(information)
 
@@ -243,8 +248,6 @@ class _Solver:
         fit, sums, degrees = self.newton.fit, self.sums, np.inf
         assert fit
         covariance = fit.covariance
-        if self.leading > 1 and abs(fit.coefficients[1]) > _STEEPEST:
-            fit = replace(fit, faults=dict.fromkeys(range(len(covariance)), SEPARATION))
         if sums and sums.spread.size:
             covariance = covariance @ sums.spread @ covariance
         if sums and self.family == "linear":

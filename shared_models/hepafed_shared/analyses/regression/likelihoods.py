@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 import scipy
@@ -24,6 +25,7 @@ HEAVIEST = 100.0
 """Propensities are held between 1 in this and its complement."""
 _ROOM = fixed_point.SITE_LIMIT * fixed_point.exact_step(math.inf)
 _MOST_CANDIDATES = 101
+_upper = cache(np.triu_indices)
 
 
 class Weighting(Frozen):
@@ -84,21 +86,23 @@ class Likelihoods(Query):
     def answer(self, rows: Rows, source: RandomSource) -> Floats:
         problem, parts = self.problem, []
         layout, leading = problem.lay_out(rows), leading_terms(rows.study, problem)
-        weights = self.weighting.of(layout.observed.values) if self.weighting else 1.0
-        baseline = (
-            cox.Baseline(problem.risk_sets.table, leading)
-            if problem.risk_sets and leading
-            else None
-        )
-        for own in self.candidates:
-            # Cox regression takes several steps, which must see the same weights to converge.
-            random = (
-                problem.steady_random(rows, "jitter") if baseline and self.spread else source.random
+        size, timed = len(layout.response), None
+        weights = self.weighting.of(layout.observed.values) if self.weighting else np.ones(size)
+        if problem.risk_sets and leading:
+            # Cox regression takes several steps, which must see the same jitter to converge.
+            if self.spread:
+                weights = weights * jittered(
+                    problem.steady_random(rows, "jitter"), size, self.spread
+                )
+            timed = cox.Baseline(problem.risk_sets.table, leading).among(
+                layout.cell, layout.response == 1, weights
             )
+        for own in self.candidates:
             words: Floats = np.zeros(sum(self._widths(own)))
-            if len(each := weights * jittered(random, len(layout.response), self.spread)):
+            if size:
+                each = weights * jittered(source.random, size, 0 if timed else self.spread)
                 with np.errstate(all="ignore"):
-                    words = self._words(own, self._sums(rows.study, layout, baseline, own, each))
+                    words = self._words(own, self._sums(rows.study, layout, timed, own, each))
             parts.append(words if (abs(words) < _ROOM).all() else np.eye(len(words))[-1])
         return np.concatenate(parts)
 
@@ -106,17 +110,17 @@ class Likelihoods(Query):
         self,
         study: Study,
         layout: Layout,
-        baseline: cox.Baseline | None,
+        timed: cox.CoxRows | None,
         own: Candidate,
         weights: Floats,
     ) -> Sums:
         x, y = layout.tables[own.imputation][:, list(own.columns)], layout.response
         family, none = family_of(study, self.problem.sample.response), np.zeros(len(own.columns))
         if family == "cox":
-            if baseline is None:
+            if timed is None:
                 found, trend = cox.partial_likelihood(layout.observed.time, y == 1, x, own.point)
                 return Sums(found, trend, none, 1)
-            found, scores = baseline.sums(layout.cell, y == 1, x, own.point, weights)
+            found, scores = timed.sums(x, own.point)
             return Sums(found, scores[:, 1] @ x, scores.T @ scores, 1)
         x = np.c_[np.ones(len(x)), x]
         if self.problem.by_site:
@@ -125,7 +129,7 @@ class Likelihoods(Query):
         return Sums(glm.likelihood(family, x, y, own.point, weights), none, scores.T @ scores, 1)
 
     def _words(self, own: Candidate, sums: Sums) -> Floats:
-        (value, gradient, information), upper = sums.likelihood, np.triu_indices(len(own.point))
+        (value, gradient, information), upper = sums.likelihood, _upper(len(own.point))
         leading, trend = len(own.point) - len(own.columns), sums.trend
         if self.problem.time_terms:
             terms = np.array(self.problem.time_terms)[list(own.columns)]

@@ -257,10 +257,10 @@ class _CrossTables:
         kept: list[int] = []
         for at, own in enumerate(names):
             # A number's gradient and curvature would add up to its values in the few events.
-            thin = not self.blocks[at].indicators and few[at][1:].any()
+            thin = bool(not self.blocks[at].indicators and few[at][1:].any())
             if len(own) > 1:
                 parents = [names.index((name,)) for name in own]
-                thin |= (
+                thin |= bool(
                     bool(set(parents) - set(kept))
                     or self.small(self.table(*parents)[:-1, :-1]).any()
                 )
