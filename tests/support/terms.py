@@ -165,7 +165,7 @@ class Terms:
         for number, ask in enumerate(self.asks):
             table = self.of(number)
             table[np.abs(table) < self.plan.encoding(ask).step] = 0  # Rounding loses these.
-            noise = np.broadcast_to(self._blur(ask), len(table))
+            noise = np.broadcast_to(self._blur(ask, table), len(table))
             clear = noise < np.abs(table).max(axis=1) * (1 - 1e-9)
             parts = [(table, False)]
             if self._reads_the_tracer(ask):
@@ -178,15 +178,13 @@ class Terms:
                 tables.append(part[kept])
         return words, np.vstack(tables)
 
-    def _blur(self, ask):
+    def _blur(self, ask, table):
         """Each site adds its part of a deviation that may follow from its own answer."""
         if len(ask.sites) < FEWEST_SITES:
             return 0.0  # A site that answers alone adds none.
-        answers = (_answer(ask.query, self._site(site, None), 0) for site in ask.sites)
+        answers = (table[:, self.site_of == site].sum(axis=1) for site in ask.sites)
         each = [ask.query.blur(self.study, answer) for answer in answers]
-        return (
-            0.0 if any(own is None for own in each) else np.sqrt(np.mean(np.square(each), axis=0))
-        )
+        return 0.0 if any(own is None for own in each) else np.sqrt(np.mean(np.square(each), 0))
 
     def _site(self, site, change):
         return self.rows(site, tuple(range(len(self.sites[site]))), change)
@@ -225,15 +223,22 @@ class Terms:
         mixed = np.array(
             [bool(set(self.asks[word.ask].sites) & set(held_out)) for word in words], bool
         )
-        known = {own.tobytes() for own in table[counts & ~mixed] != 0}
+        kinds = [type(self.asks[word.ask].query) for word in words]
+        known = defaultdict(set)
+        for row in np.flatnonzero(counts & ~mixed):
+            known[(table[row] != 0).tobytes()].add(kinds[row])
+
+        def told(who, kind):
+            """A handful of patients could be a word's of another kind by chance."""
+            by = known.get(who.tobytes(), ())
+            return bool(by) and (who.sum() >= self.least or kind in by)
+
         for row in np.flatnonzero(counts & mixed):
             who = table[row] != 0
             rest = who & ~apart
             parts = [rest & ~internal, *[rest & internal] * bool(internal.any())]
-            left = {own.tobytes() for own in parts} <= known or (
-                parts[-1].any() and rest.tobytes() in known
-            )
-            # A handful of patients could be another word's by chance.
+            left = all(told(own, kinds[row]) for own in parts)
+            left = left or (parts[-1].any() and told(rest, kinds[row]))
             if left and parts[0].sum() >= self.least and 0 < (who & apart).sum() < self.least:
                 yield row, 1.0 * (who & apart)
 

@@ -37,9 +37,6 @@ class Disclosure:
     host: int | None = None
     """The arm that is counted together with the few patients whose treatment is unknown."""
 
-    def as_shown(self, census: Census) -> Census:
-        return census
-
     def arm_names(self, study: Study) -> list[str]:
         return [n + " or unknown" * (i == self.host) for i, n in enumerate(arm_names(study))]
 

@@ -116,7 +116,7 @@ def _risks(
     elif horizon := study.outcomes[outcome].horizon:
         found = Risks.at_horizon(gate, compared.tables[outcome], group, horizon)
     else:
-        labels = allowed.as_shown(counts).of["eligible"][outcome][:2, RISKS[group]].sum(axis=1)
+        labels = counts.of["eligible"][outcome][:2, RISKS[group]].sum(axis=1)
         found = Risks.counted(labels, layout[outcome].missing_apart)
     if outcome in comparison_of(study).outcomes:
         return found.with_ratios(study, compared, outcome, group)

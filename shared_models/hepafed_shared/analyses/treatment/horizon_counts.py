@@ -45,7 +45,7 @@ class HorizonCount:
         cls, study: Study, census: Census, allowed: Disclosure, outcome: str, beside: str
     ) -> "HorizonCount":
         """The count of an outcome that shares its column with the compared one."""
-        labels = allowed.as_shown(census).of["eligible"][outcome][:2]
+        labels = census.of["eligible"][outcome][:2]
         by_arm, by_group = (own and own[outcome] for own in (allowed.by_arm, allowed.by_group))
         theirs, ours = (
             set(map(token, getattr(study.outcomes[name], "positive", ())))
