@@ -55,6 +55,7 @@ STUDIES = {
         ["training.start=scratch", 'validation.held_out=["hospital-03"]'],
     ),
     "private graph": ("decompensation", 0.05, ["privacy.epsilon=30", "training.start=scratch"]),
+    "private count": ("avb", 0.1, ["model={kind='none'}", "privacy.epsilon=30"]),
     "boosted": ("avb", 0.5, ["model={kind='boosted',trees=2}"]),
     "private boosted": (
         "decompensation",
