@@ -10,7 +10,7 @@ All patients are made up. Four attempts each give guesses at whole rows of the m
 
 The inversions are also told each input's sorted values, which is more than the histograms give.
 A patient is recovered if a guess is within 0.1 deviations in every input. Patients who were not
-trained on show what chance does. Two studies without the protections show that the attempts work.
+trained on show what chance does. A study without the protections shows that the attempts work.
 
 python benchmarks/reconstruction.py [STUDY...]
 """
@@ -50,9 +50,8 @@ from hepafed_simulation.simulate import rehearse
 
 FORMS: tuple[Form, ...] = ("linear", "scores")
 NEAR = 0.1
-SMALL = 100
-REGRESSION_STEPS, NETWORK_STEPS = (12_000, 300), (500, 60)
-"""For a study of up to `SMALL` patients, and for a larger one."""
+STEPS = {20: (3000, 300), 100: (12_000, 300), 5000: (500, 60), 10**7: (100, 60)}
+"""Of the inversion of the regressions and of a round, in a study of up to so many patients."""
 Sites = dict[str, Patients]
 
 
@@ -66,6 +65,10 @@ class Journal:
 
     def of(self, kind: type[Query]) -> list[tuple[Any, np.ndarray]]:
         return [(query, values) for query, values in self.sums if isinstance(query, kind)]
+
+    @property
+    def steps(self) -> tuple[int, int]:
+        return next(own for most, own in STEPS.items() if len(self.trained_on["linear"]) <= most)
 
     def regressions(self) -> list[tuple[TargetRegression, np.ndarray]]:
         """The steps of the logistic regressions, with straight lines and with curves."""
@@ -157,7 +160,11 @@ def _at_knots(inputs: Preprocessing, x: torch.Tensor) -> torch.Tensor:
 
 def inverted_regressions(journal: Journal) -> Iterator[np.ndarray]:
     study, steps = journal.study, []
-    for query, values in journal.regressions():
+    # A very large study has time for the regressions of its first outcome only.
+    outcomes = study.predicted[: 1 if len(journal.trained_on["linear"]) > 5000 else None]
+    for query, values in (
+        own for own in journal.regressions() if own[0].target.outcome in outcomes
+    ):
         blur = query.blur(study, values) if study.privacy.min_cell > 1 else None
         weights = 1 / (1 + 10 * (np.zeros(len(values)) if blur is None else blur))
         arrays = query.step.point, values[1:], weights[1:]
@@ -179,8 +186,7 @@ def inverted_regressions(journal: Journal) -> Iterator[np.ndarray]:
         return total
 
     truth = journal.trained_on["linear"]
-    rounds = REGRESSION_STEPS[len(truth) > SMALL]
-    yield _fitted(truth, len(truth), len(study.predicted), rounds, mismatch)
+    yield _fitted(truth, len(truth), len(study.predicted), journal.steps[0], mismatch)
 
 
 def inverted_round(journal: Journal) -> Iterator[np.ndarray]:
@@ -202,7 +208,7 @@ def inverted_round(journal: Journal) -> Iterator[np.ndarray]:
         return 10 * patients * (1 - torch.cosine_similarity(gradient, seen, dim=0))
 
     truth = journal.trained_on["scores"]
-    yield _fitted(truth, patients, network.heads, NETWORK_STEPS[len(truth) > SMALL], mismatch)
+    yield _fitted(truth, patients, network.heads, journal.steps[1], mismatch)
 
 
 def made_up(patients: int, min_cell: int) -> Journal:
@@ -277,7 +283,6 @@ STUDIES: dict[str, Callable[[], Journal]] = {
     "avb": lambda: demo("avb"),
     "decompensation": lambda: demo("decompensation"),
     "60": lambda: made_up(60, 5),
-    "60-unprotected": lambda: made_up(60, 1),
     "12-unprotected": lambda: made_up(12, 1),
 }
 

@@ -9,7 +9,7 @@ from hepafed_shared.analyses.patients.levels import among
 from hepafed_shared.analyses.patients.strata import GROUPS
 from hepafed_shared.analyses.patients.tables import Baseline, Cell, Mean, Quartiles, Row, Share
 from hepafed_shared.stats.estimate import Absent, Estimate
-from hepafed_shared.study.clinical.catalogue import characteristics, score_variables
+from hepafed_shared.study.clinical.catalogue import characteristics, label_of, score_variables
 from hepafed_shared.study.columns import Category, Number, Variable, either
 from hepafed_shared.study.schema import Study
 
@@ -74,7 +74,7 @@ def _rows(study: Study, table: Baseline, notes: Footnotes) -> Iterator[list[str]
 
 def _title(study: Study, name: str, variable: Variable | None, row: Row, position: int) -> str:
     """A variable's first row names it, and its further rows are indented."""
-    title, level = (variable or study.outcomes[name]).label or name, ""
+    title, level = label_of(study, name), ""
     if isinstance(variable, Category):
         level = either(variable.named(int(own)) for own in row.levels)
     if position:

@@ -11,7 +11,7 @@ from hepafed_shared.analyses.patients.curves import Curve
 from hepafed_shared.analyses.patients.tables import Baseline, Share
 from hepafed_shared.stats import sample_size
 from hepafed_shared.stats.estimate import Absent, Estimate
-from hepafed_shared.study.clinical.catalogue import characteristics
+from hepafed_shared.study.clinical.catalogue import label_of
 from hepafed_shared.study.columns import Category
 from hepafed_shared.study.schema import Study
 
@@ -36,7 +36,7 @@ def missing_values(study: Study, table: Baseline) -> Table:
         )
         if name in study.outcomes and study.outcomes[name].timed:
             continue
-        title = (characteristics(study).get(name) or study.outcomes[name]).label or name
+        title = label_of(study, name)
         if isinstance(cell, Share):
             rows.append(
                 [
@@ -64,6 +64,8 @@ def risk_figure(study: Study, outcome: str, curves: list[Curve]) -> Figure:
             f"would reveal fewer than {study.privacy.min_cell} patients."
         )
     title = f"Risk over time: {study.label(outcome)}"
+    if (name := study.description.group_by) and curves[0].title != "All patients":
+        title += f", by {label_of(study, name)}"
     size = 7.0, 3.6 + 0.2 * len(curves) * (not study.private)
     return Figure(f"risk-{outcome}", title, partial(_draw, study, curves), note, size)
 

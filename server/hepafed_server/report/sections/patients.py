@@ -17,7 +17,7 @@ from hepafed_shared.analyses.patients.flow import Flow
 from hepafed_shared.analyses.patients.strata import risk_outcome
 from hepafed_shared.protocol.rows import Cohort, sites_with
 from hepafed_shared.stats.estimate import Absent
-from hepafed_shared.study.clinical.catalogue import characteristics
+from hepafed_shared.study.clinical.catalogue import label_of
 from hepafed_shared.study.clinical.eligibility import in_words
 from hepafed_shared.study.proposal import Roles
 from hepafed_shared.study.schema import Study
@@ -62,7 +62,7 @@ def _baseline_tables(study: Study, roles: Roles, found: Description) -> Iterator
         )
     few = f"Fewer than {study.privacy.min_cell} patients"
     if name := study.description.group_by:
-        label = (characteristics(study).get(name) or study.outcomes[name]).label or name
+        label = label_of(study, name)
         note = f"The columns are by {label}. Each is compared with the first."
         note += f" {few} have no value, so they are counted with one group." * found.unknown_pooled
         if found.by_arm:

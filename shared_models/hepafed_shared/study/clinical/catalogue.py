@@ -78,3 +78,8 @@ def score_variables(study: Declarations) -> dict[str, Variable]:
 def characteristics(study: Declarations) -> dict[str, Variable]:
     """All that is known of a patient at baseline: the study's variables, then its scores."""
     return study.columns | score_variables(study)
+
+
+def label_of(study: Declarations, name: str) -> str:
+    """How a report calls a variable, a score or an outcome."""
+    return (characteristics(study).get(name) or study.outcomes[name]).label or name
