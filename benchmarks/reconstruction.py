@@ -37,7 +37,7 @@ from hepafed_shared.models.neural.layers import Pass
 from hepafed_shared.models.neural.network import network_of
 from hepafed_shared.models.neural.update import Update
 from hepafed_shared.models.regression.design import Design
-from hepafed_shared.models.regression.exact import TargetRegression
+from hepafed_shared.models.regression.sums import TargetRegression
 from hepafed_shared.protocol.patients import Patients
 from hepafed_shared.protocol.preprocessing import Form, NumberSummary, Preprocessing
 from hepafed_shared.protocol.query import Query, Sum
@@ -75,8 +75,7 @@ class Journal:
         return [
             (query, values)
             for query, values in self.of(TargetRegression)
-            if query.target.cause is None
-            and query.step.wanted in ("first", "gradient", "information")
+            if query.target.cause is None and query.wanted in ("first", "gradient", "information")
         ]
 
 
@@ -100,8 +99,8 @@ def journal_of(study: Study, sites: Sites, outsiders: Patients | None = None) ->
 
 def lone_columns(journal: Journal) -> Iterator[np.ndarray]:
     for query, values in journal.regressions():
-        columns = list(query.step.columns)
-        if query.step.wanted != "gradient" and query.target.form == "linear":
+        columns = list(query.columns)
+        if query.wanted != "gradient" and query.target.form == "linear":
             usual = Design.of(query.target.encoding.preprocessing, "linear").usual
             information = symmetric(values[2 + len(columns) :])
             apart = information[1:] - np.outer(usual[columns], information[0])
@@ -167,7 +166,7 @@ def inverted_regressions(journal: Journal) -> Iterator[np.ndarray]:
     ):
         blur = query.blur(study, values) if study.privacy.min_cell > 1 else None
         weights = 1 / (1 + 10 * (np.zeros(len(values)) if blur is None else blur))
-        arrays = query.step.point, values[1:], weights[1:]
+        arrays = query.point, values[1:], weights[1:]
         head = study.predicted.index(query.target.outcome)
         steps.append((query, head, *(torch.tensor(a, dtype=torch.float32) for a in arrays)))
 
@@ -175,11 +174,11 @@ def inverted_regressions(journal: Journal) -> Iterator[np.ndarray]:
         total = x.new_tensor(1e-6)
         forms = {"linear": x, "knots": _at_knots(steps[0][0].target.encoding.preprocessing, x)}
         for query, head, point, sums, weights in steps:
-            step, columns = query.step, forms[query.target.form]
-            design = torch.nn.functional.pad(columns[:, step.columns], (1, 0), value=1)
+            columns = forms[query.target.form]
+            design = torch.nn.functional.pad(columns[:, query.columns], (1, 0), value=1)
             risk = (design @ point).sigmoid()
             words = (labels[:, head] - risk) @ design
-            if step.wanted != "gradient":
+            if query.wanted != "gradient":
                 information = (design.T * risk * (1 - risk)) @ design
                 words = torch.cat([words, information[*torch.triu_indices(*information.shape)]])
             total = total + (((words - sums) * weights) ** 2).sum()
@@ -258,7 +257,7 @@ def report(name: str, journal: Journal) -> int:
             guesses = np.vstack([np.full(members.shape[1], 1e6), *attempt(journal)])
         guesses = guesses[np.isfinite(guesses).all(axis=1)]
         # A regression has no column for a category's reference level.
-        linear = [q.step.columns for q, _ in journal.regressions() if q.target.form == "linear"]
+        linear = [q.columns for q, _ in journal.regressions() if q.target.form == "linear"]
         seen = list(linear[-1]) if form == "linear" else slice(None)
         members, others, guesses = members[:, seen], others[:, seen], guesses[:, seen]
         gaps = [cdist(own, guesses, "chebyshev").min(axis=1) for own in (members, others)]

@@ -54,7 +54,9 @@ def flow_figure(study: Study, roles: Roles, found: Description) -> Figure:
             for name, size in found.arms.items()
             if size
         ]
-        steps[-1].aside.append(["Compared by treatment", *arms])
+        steps[-1].aside.append(
+            ["Compared by treatment" + ", where that is known" * (not arms), *arms]
+        )
     if include := study.training.include:
         steps[-1].aside.append([f"Not used to build or validate the model, {n(flow.not_modelled)}"])
         steps.append(Step([f"{include.column}: {either(include.values)}", n(flow.modelled)], []))
