@@ -27,6 +27,8 @@ RELEASE = "tree histograms"
 _LOSS_SPREAD = 0.15
 """More trees are kept unless the tuning loss is worse by this times the root of its rows."""
 _PATIENCE = 12
+_MISCOUNT = 20
+"""The blur could make a leaf seem larger by about this many patients at most."""
 
 
 @dataclass
@@ -65,7 +67,12 @@ class _Grower:
         ends = bin_counts(preprocessing)[list(growing.inputs)].cumsum()
         summaries = [list(preprocessing.variables.values())[at] for at in growing.inputs]
         inputs, right, leaves = (own.copy() for _, own in growing.tree)
-        for place, node in enumerate(table):
+        # A bin that was merged into another, or that none can be in, holds noise alone.
+        used = [
+            np.isin(np.arange(size), self.merged[at, :size])
+            for at, size in zip(growing.inputs, np.diff(ends, prepend=0), strict=True)
+        ]
+        for place, node in enumerate(table * np.concatenate(used)[:, None]):
             histograms = np.split(node, ends[:-1])
             sides = np.tile(node.sum(axis=0) / len(histograms), (2, 1))
             if split := best_split(histograms, summaries, self.fewest):
@@ -75,7 +82,7 @@ class _Grower:
                     self.merged[asked, : len(split.right)]
                 ]
             if len(table) * 2 == LEAVES:
-                values = self.settings.rate * leaf_value(sides) * (sides[:, 0] > 0.5)
+                values = self.settings.rate * leaf_value(sides)
                 leaves[0, 2 * place : 2 * place + 2] = values.round(5)
         tree = Forest(inputs=inputs, right=right, leaves=leaves)
         return Growing(tree=tree, depth=growing.depth + 1, inputs=growing.inputs)
@@ -92,7 +99,7 @@ class Grown:
 
 def grow(fitting: Fitting, start: Ensemble, settings: BoostedSettings) -> Program[Grown]:
     study = fitting.plan.study
-    fewest = max(settings.smallest_leaf, Gate.of(study).min_cell)
+    fewest = max(settings.smallest_leaf, Gate.of(study).min_cell + _MISCOUNT)
     cohorts: list[Literal["fit", "training"]] = (
         ["training", "fit"] if study.validation.tuning_share else ["training"]
     )

@@ -16,7 +16,7 @@ from hepafed_shared.protocol.rows import Cohort, Rows
 from hepafed_shared.stats import glm
 from hepafed_shared.study.schema import Study
 
-BLUR = np.array([0.0, 0.7, 0.25])
+BLUR = np.array([1.0, 0.7, 0.25])
 """Of a bin's count, residuals and variances: as large as one patient's part in each."""
 _VARIANCE_WEIGHT = 2.0
 
@@ -86,7 +86,8 @@ class NodeHistograms(Statistic):
     """The tuning rows' count and log likelihood. Then for each growing tree, each of its nodes and
     each bin of its inputs: the patients, their residuals and their variances. Never under DP.
 
-    A bin of a node cannot be sized first, so all but the counts are blurred.
+    A bin of a node cannot be sized first, so all is blurred. Exact counts of so many crossed
+    inputs could be pieced together into patients.
     """
 
     ensemble: Ensemble

@@ -10,6 +10,6 @@ class BoostedSettings(Frozen):
     """The most in each forest. Each takes one exchange."""
     rate: float = Field(0.25, gt=0, le=1)
     smallest_leaf: int = Field(30, ge=1)
-    """In patients. `privacy.min_cell` holds where it is larger."""
+    """In patients. It is at least 20 more than `privacy.min_cell`."""
     input_share: float = Field(0.7, gt=0, le=1)
     """Of the inputs that each tree may ask about."""

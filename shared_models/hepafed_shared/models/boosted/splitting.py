@@ -35,7 +35,6 @@ def best_split(
     """Each input's histogram has a row for each bin. Each side must hold the `fewest` patients."""
     best = None
     for index, (table, summary) in enumerate(zip(histograms, summaries, strict=True)):
-        table = table * (table[:, :1] > 0)  # An empty bin holds noise alone.
         masks = _candidates(table, isinstance(summary, NumberSummary))
         right = masks @ table
         sides = np.stack([table.sum(axis=0) - right, right], axis=1)

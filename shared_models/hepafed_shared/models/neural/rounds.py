@@ -122,13 +122,19 @@ class _Rounds:
     def run(self, cohort: Trained, rounds: int) -> Program[None]:
         """One exchange a round. The tuning loss of the weights so far rides along."""
         study, learner = self.network.study, self.learner
+        tuning = self.rates.patients * study.validation.tuning_share
+        few = tuning < 3 * study.privacy.min_cell + 10
         for done in range(rounds + 1):
             last, due = done == rounds, done % study.training.check_every == 0
             checked = stops_early(study) and (last or (due and (done or self.network.start)))
             asks = [] if last else [self._update(cohort)]
             if checked:
                 asks.append(
-                    Ask("early stopping", TuningLoss(model=self.model(learner.current)), self.sites)
+                    Ask(
+                        "early stopping",
+                        TuningLoss(model=self.model(learner.current), few=few),
+                        self.sites,
+                    )
                 )
             sums = (yield asks) if asks else []
             # A loss over fewer sites cannot be compared with the others.

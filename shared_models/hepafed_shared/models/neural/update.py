@@ -194,6 +194,8 @@ class TuningLoss(Statistic):
     """The tuning rows' count, then each network's summed loss on them, as a share of the cap."""
 
     model: RiskModel
+    few: bool = False
+    """The tuning rows of all sites may be a small count, so the blur is as large as the cap."""
 
     def size(self, study: Study) -> int:
         return 1 + len(self.model.fitted)
@@ -202,9 +204,7 @@ class TuningLoss(Statistic):
         return math.inf  # It is never asked under differential privacy.
 
     def blur(self, study: Study, answer: Floats) -> Floats:
-        """Where the tuning rows are few, they are few at every site, and each adds the cap."""
-        noise = 1.0 if answer[0] < study.privacy.min_cell else 0.25
-        return np.asarray(np.r_[0, np.full(len(answer) - 1, noise)])
+        return np.asarray(np.r_[0, np.full(len(answer) - 1, 1.0 if self.few else 0.25)])
 
     def tally(self, rows: Rows) -> Floats:
         totals = [float(len(rows.of("tuning")))]

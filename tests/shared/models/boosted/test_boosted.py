@@ -7,10 +7,12 @@ from scipy.special import expit
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.metrics import roc_auc_score
 
+from hepafed_shared.data.loading import from_frame
 from hepafed_shared.models.boosted import private
 from hepafed_shared.models.boosted.forest import binned
 from hepafed_shared.models.boosted.queries import NodeHistograms
 from hepafed_shared.models.boosted.settings import BoostedSettings
+from hepafed_shared.protocol.rows import Rows
 from tests.support.fitting import NUMBER, Trained, frame_of, study_of
 from tests.support.studies import sites_of
 from tests.support.terms import recorded
@@ -56,12 +58,13 @@ def test_no_leaf_holds_only_a_few_patients(trained):
 
 def test_no_patient_is_alone_in_a_bin_that_the_trees_follow():
     study, frame = study_of("boosted", VARIABLES, model={"trees": 6}), patients(200, 0)
-    _, seen = recorded(study, sites_of(study, frame))
+    plan, seen = recorded(study, sites_of(study, frame))
+    rows = Rows(plan.study, from_frame(plan.study, frame))
     counts = [
         table.sum(axis=0)[:, 0]
-        for ask, total in seen
+        for ask, _ in seen
         if isinstance(ask.query, NodeHistograms)
-        for table in ask.query.read(total.values)
+        for table in ask.query.read(ask.query.tally(rows))
     ]
     assert len(counts) > 20
     assert min(own[own > 0].min() for own in counts) >= study.privacy.min_cell
