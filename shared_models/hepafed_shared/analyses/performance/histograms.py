@@ -29,6 +29,7 @@ from hepafed_shared.stats.roc import binned, tabulated
 from hepafed_shared.study.schema import Study
 from hepafed_shared.study.settings import FEWEST_SITES
 
+_PARTS = 4
 _MOST_BINS = 100
 _MOST_BINS_OVER_TIME, _MOST_PLACES_OVER_TIME = 48, 80
 """On each axis: of the table that is asked for, and of the draft."""
@@ -99,7 +100,8 @@ class ScoreHistograms(Evaluation):
 class OutcomeHistograms(Evaluation):
     """For each view, the patients with and without the outcome in each bin.
 
-    Weights are rounded to whole patients, so that a lone cell tells no more than a count.
+    Weights are rounded at random to whole `_PARTS` of a patient, so a lone cell tells only roughly
+    when its patient left. Clusters are in whole patients.
     """
 
     bins: tuple[Bins, ...]
@@ -116,7 +118,7 @@ class OutcomeHistograms(Evaluation):
                 continue
             # The scores' far digits decide which way the site's running totals are rounded.
             start = (1e4 * own.scores.sum()) % 0.999
-            running = np.floor(start + bins.table(own).reshape(2, -1).cumsum(1))
+            running = np.floor(start + _PARTS * bins.table(own).reshape(2, -1).cumsum(1))
             found.append(np.diff(running, prepend=0))
         return found
 
@@ -192,6 +194,7 @@ def _bins(asking: Asking, view: View, fine: Mapping[View, Floats]) -> Bins:
 
 def _from_bins(_: Gate, bins: Bins, table: Floats, times: Floats | None, scores: Floats) -> Draft:
     """Each bin's patients are spread over its places as the blind histograms have them."""
+    table = table / _PARTS
     finer, untied = Bins(view=bins.view, times=_NO_CUTS, scores=_EVERY_PLACE), _ONE_TIME
     if times is not None:
         cuts = [

@@ -75,16 +75,22 @@ def rank(
     fields = {"drafts": drafts, "contrasts": positions, "patients": patients}
     total = yield from asking.ask("DeLong", PairTotals, **fields)
     aucs: dict[View, Auc | Absent] = {}
+    scales = dict.fromkeys(views, 1.0)
     for view, draft, words in zip(
         views, drafts, total[: 3 * len(views)].reshape(-1, 3), strict=True
     ):
-        concordant, comparable = patients * words[:2] - _pairs(draft).totals
+        drafted = _pairs(draft).totals
+        concordant, comparable = patients * words[:2] - drafted
         aucs[view] = Absent.because("no two patients are comparable")
         if comparable >= 0.5:
             value = float(np.clip(concordant / comparable, 0, 1))
-            aucs[view] = Auc(value, float(words[2]) / patients**2)
+            # Influences were shares of the draft's pairs, whose weights were rounded.
+            scales[view] = 1.0 if asking.alone else float(drafted[1] / comparable)
+            aucs[view] = Auc(value, float(words[2]) * (scales[view] / patients) ** 2)
     gains = {
-        (first, second): _gain(aucs[first], aucs[second], float(squares), patients)
+        (first, second): _gain(
+            aucs[first], aucs[second], float(squares) * scales[first] * scales[second], patients
+        )
         for (first, second), squares in zip(contrasts, total[3 * len(views) :], strict=True)
     }
     return Ranking(aucs, gains)
