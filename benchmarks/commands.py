@@ -2,8 +2,8 @@
 
 Usage, from the checkout: python -m benchmarks.commands [small] [patients] [variables] [sites] ...
 
-Studies are drafted by `init` and run AI-AVB for 5 rounds, so that `simulate` shows the work around
-the rounds, and "a round" the median of the rounds themselves.
+Studies are drafted by `init`. AI-AVB, the default, runs for 5 rounds, so that `simulate` shows the
+work around the rounds, and "a round" the median of the rounds themselves.
 """
 
 import argparse
@@ -27,6 +27,10 @@ SHAPES = {  # Patients, variables and sites.
     "sites": (3_000, 20, 300),
     "all": (300_000, 200, 300),
 }
+MAIN = "from hepafed.cli import main; main()"
+COMMAND = [sys.executable, "-c", MAIN]
+PRIVATE = ["privacy.epsilon=3", "training.sampling_rate=0.2"]
+"""Without a sampling rate, a private study takes no rounds."""
 API = """
 import sys, time, statistics, hepafed
 marks = []
@@ -58,36 +62,42 @@ def write_table(path: Path, patients: int, variables: int, sites: int) -> None:
 
 def timed(*arguments: object) -> str:
     began = time.perf_counter()
-    child = subprocess.Popen(["hepafed", *map(str, arguments)], stdout=subprocess.DEVNULL)
+    child = subprocess.Popen([*COMMAND, *map(str, arguments)], stdout=subprocess.DEVNULL)
     _, status, usage = os.wait4(child.pid, 0)
     if status:
         sys.exit(f"hepafed {arguments[0]} failed")
     return f"{arguments[0]} {time.perf_counter() - began:.2f} s, {usage.ru_maxrss / 1e3:.0f} MB"
 
 
-def measure(shape: tuple[int, int, int], folder: Path) -> None:
+def round_seconds(study: Path, data: Path, settings: list[str]) -> float:
+    return float(subprocess.check_output([sys.executable, "-c", API, study, data, *settings]))
+
+
+def measure(shape: tuple[int, int, int], folder: Path, settings: list[str]) -> None:
     data, study, run = folder / "table.csv", folder / "study.toml", folder / "run"
     # In a child, since a command would otherwise start with this process's peak memory.
     code = f"from benchmarks.commands import *; write_table(Path({str(data)!r}), *{shape})"
     subprocess.run([sys.executable, "-c", code], check=True)
     print("{:,} patients, {} variables, {} sites".format(*shape), flush=True)
+    changes = [word for own in ("training.rounds=5", *settings) for word in ("--set", own)]
     for arguments in (
         ("init", data, "--outcome", "died", "--out", study),
         ("check", study, "--data", data),
-        ("simulate", study, "--data", data, "--out", run, "--set", "training.rounds=5"),
+        ("simulate", study, "--data", data, "--out", run, *changes),
         ("predict", run, data, "--out", folder / "risks.csv"),
         ("explain", run, folder / "one.csv", "--out", folder / "reasons.html"),
     ):
         print(" ", timed(*arguments), flush=True)
-    for title, settings in (("a round", []), ("a round at ε = 3", ["privacy.epsilon=3"])):
-        seconds = subprocess.check_output([sys.executable, "-c", API, study, data, *settings])
-        print(f"  {title}, through Python: {float(seconds):.2f} s", flush=True)
+    for title, own in () if settings else (("a round", []), ("a round at ε = 3", PRIVATE)):
+        print(f"  {title}, through Python: {round_seconds(study, data, own):.2f} s", flush=True)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("shapes", nargs="*", default=list(SHAPES)[:-1], help=", ".join(SHAPES))
+    parser.add_argument("--set", action="append", default=[], help="such as model.kind=boosted")
+    options = parser.parse_args()
     print(min(timed("--help") for _ in range(3)))
-    for name in parser.parse_args().shapes:
+    for name in options.shapes:
         with tempfile.TemporaryDirectory() as scratch:
-            measure(SHAPES[name], Path(scratch))
+            measure(SHAPES[name], Path(scratch), options.set)

@@ -16,6 +16,7 @@ from collections.abc import Callable
 import psutil
 
 from benchmarks.consortium import avb_consortium
+from benchmarks.simulated_round import SAME_NETWORK
 from hepafed_simulation.demo import STUDY
 from tests.support.live import Live
 from tests.support.processes import until
@@ -30,7 +31,8 @@ def warm_daemon(live: Live, name: str) -> None:
 def round_seconds(sites: int, rounds: int, stock: Callable[[Live, str], None] | None) -> float:
     """The mean. `stock` starts one baseline node; without it, hepafed's own processes run."""
     with avb_consortium(sites) as (live, _):
-        changes = "validation.held_out=[]", "training.rounds=1000", "training.patience=1000"
+        changes = ["validation.held_out=[]", "training.rounds=1000", "training.patience=1000"]
+        changes += SAME_NETWORK
         proposal = live.propose(live.root / STUDY, *(w for c in changes for w in ("--set", c)))
         if stock:
             live.start_stock_superlink()
@@ -54,7 +56,7 @@ def round_seconds(sites: int, rounds: int, stock: Callable[[Live, str], None] | 
         return (time.monotonic() - began) / (last - first)
 
 
-def idle_share(live: Live, seconds: float = 15) -> float:
+def idle_share(live: Live, seconds: float = 10) -> float:
     superlink: psutil.Process = live.superlink()
     return superlink.cpu_percent(seconds) / 100
 

@@ -1,10 +1,11 @@
 """Seconds a simulated round, and peak memory: hepafed against stock Flower with Opacus.
 
-Usage, from the checkout: python -m benchmarks.simulated_round [--rounds 20] [--long 500]
+Usage, from the checkout: python -m benchmarks.simulated_round [--rounds 20] [--mode ew]
 
 Both sides train AI-AVB for one local step a round, on the CPU, at all 30 sites of the synthetic
-cohort, with the same rows and sampling rate. Each runs in a process of its own. hepafed runs as
-`simulate` does, so it also masks, keeps ledgers and a journal, augments, and trains the yardstick.
+cohort, with the same rows and sampling rate. Both start from scratch, with a linear path. Each runs
+in a process of its own. hepafed runs as `simulate` does, so it also masks, keeps ledgers and a
+journal, augments, and without DP blurs each answer and checks the tuning loss.
 """
 
 import argparse
@@ -22,12 +23,20 @@ from pathlib import Path
 
 import psutil
 
-WARM_UP = 3
+WARM_UP = 8
+"""Rounds, which share their exchanges with the logistic yardstick's steps."""
+SAME_NETWORK = ["training.start=scratch", "model.linear_path=true"]
+"""The settings under which hepafed's networks are those of the baselines."""
 OURS = """
 import sys, time, hepafed
+begun = False
 def mark(progress):
+    global begun
     if progress.stage == "training":
+        begun = True
         print("round", time.perf_counter(), flush=True)
+    elif begun:
+        sys.exit()
 paths, settings = sys.argv[1:4], sys.argv[4:]
 hepafed.simulate(*paths, settings=settings, device="cpu", overwrite=True, on_progress=mark)
 """
@@ -77,7 +86,7 @@ def measure(*arguments: object) -> Measured:
     return found
 
 
-def prepare(folder: Path, settings: list[str], scale: float) -> None:
+def prepare(folder: Path, settings: list[str], scale: float, mode: str | None) -> None:
     """Writes the cohort, the baseline's tensors, and Opacus's fastest mode on a round of them."""
     import torch
 
@@ -102,6 +111,9 @@ def prepare(folder: Path, settings: list[str], scale: float) -> None:
     torch.save(data, folder / "stock.pt")
     expected = data["rate"] * sum(len(labels) for _, labels in tensors)
     print(f"{len(tensors)} sites, {expected:.0f} patients a round")
+    if mode:
+        (folder / "mode").write_text(mode)
+        return
     batches = [client.sample(data, site) for site in range(len(tensors))]
     times = step.mode_times(lambda: client.network_for(data), [b for b in batches if len(b[1])])
     for mode, took in times.items():
@@ -113,12 +125,15 @@ def prepare(folder: Path, settings: list[str], scale: float) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--rounds", type=int, default=20, help="timed rounds, after a warm-up")
-    parser.add_argument("--long", type=int, default=500, help="rounds of the memory run; 0 skips")
+    parser.add_argument("--long", type=int, default=0, help="rounds of a run that watches memory")
     parser.add_argument("--rate", type=float, default=0.2, help="the sampling rate")
     parser.add_argument("--scale", type=float, default=1.0, help="of each site's patients")
+    parser.add_argument("--mode", help="Opacus's. By default all are tried, for the fastest")
+    parser.add_argument("--only", choices=["plain", "private"], help="one of the two comparisons")
     options = parser.parse_args()
     rounds = WARM_UP + options.rounds + 1
     settings = [
+        *SAME_NETWORK,
         "validation.held_out=[]",
         "training.patience=100000",
         f"training.sampling_rate={options.rate}",
@@ -126,7 +141,8 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         # In a process of its own, or this one would take a share of torch's pages from both sides.
-        preparing = multiprocessing.Process(target=prepare, args=(folder, settings, options.scale))
+        arguments = folder, settings, options.scale, options.mode
+        preparing = multiprocessing.Process(target=prepare, args=arguments)
         preparing.start()
         preparing.join()
         fastest = (folder / "mode").read_text()
@@ -135,6 +151,8 @@ def main() -> None:
             ("No DP", "plain", []),
             (f"DP, against Opacus's {fastest}", fastest, ["privacy.epsilon=3"]),
         ):
+            if options.only not in (None, "private" if private else "plain"):
+                continue
             stock = measure("-m", "benchmarks.stock.fedavg", folder / "stock.pt", mode, rounds)
             own = measure(*ours, *private, f"training.rounds={rounds}")
             print(

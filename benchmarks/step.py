@@ -17,6 +17,7 @@ from pathlib import Path
 
 import torch
 
+from benchmarks.simulated_round import SAME_NETWORK
 from benchmarks.stock import step as stock
 from benchmarks.stock.network import StockAiAvb
 from benchmarks.stock_graph import StockGraph
@@ -30,7 +31,6 @@ from hepafed_simulation import demo, pooled
 from hepafed_simulation.simulate import assemble
 
 COHORTS = {"ai-avb": ("avb", 1.0), "graph": ("decompensation", 0.1)}
-BATCHES = (13, 64, 256)
 
 
 def milliseconds(steps: dict[str, Callable[[], object]], device: str) -> dict[str, float]:
@@ -47,11 +47,12 @@ def milliseconds(steps: dict[str, Callable[[], object]], device: str) -> dict[st
     return best
 
 
-def measure(kind: str, device: str) -> None:
+def measure(kind: str, device: str, batches: list[int]) -> None:
     with tempfile.TemporaryDirectory() as name:
         folder, (cohort, scale) = Path(name), COHORTS[kind]
         demo.synthesize(cohort, folder, scale=scale)
-        consortium = assemble(folder / demo.STUDY, folder / demo.SITES, ["training.rounds=2"])
+        settings = [*SAME_NETWORK, "training.rounds=2"]
+        consortium = assemble(folder / demo.STUDY, folder / demo.SITES, settings)
     rows = pooled.pool(consortium.proposal.study, consortium.patients, device)
     model = pooled.run_pooled(fit, rows).model
     network = network_of(rows.study, model.encoding, kind)
@@ -71,7 +72,7 @@ def measure(kind: str, device: str) -> None:
             return StockGraph(network, weights).to(device)
         return StockAiAvb(model.encoding.preprocessing.owners, network.heads).to(device)
 
-    for batch in BATCHES:
+    for batch in batches:
         x, y = features[:batch], labels[:batch]
         tried = stock.mode_times(theirs, [(x, y)])
         modes = [stock.PLAIN, *(mode for mode in tried if not isinstance(tried[mode], str))]
@@ -90,6 +91,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("kinds", nargs="*", default=list(COHORTS))
     parser.add_argument("--device", default="cpu")
+    parser.add_argument("--batches", type=int, nargs="+", default=[13, 64, 256])
     options = parser.parse_args()
     for kind in options.kinds:
-        measure(kind, options.device)
+        measure(kind, options.device, options.batches)

@@ -31,9 +31,16 @@ def _contiguous_gradient(layer: nn.Module, inputs: object, output: Tensor) -> No
     output.register_hook(Tensor.contiguous)
 
 
-def stepper(network: nn.Module, mode: str, batch: int = 16) -> Step:
+def stepper(
+    network: nn.Module,
+    mode: str,
+    batch: int = 16,
+    rate: float = 0.05,
+    noise: float = 1.0,
+    clip: float = 1.0,
+) -> Step:
     """Opacus wraps the network once, and the step is then used again and again."""
-    optimizer, loss = torch.optim.SGD(network.parameters(), 0.05), KnownLabelsLoss()
+    optimizer, loss = torch.optim.SGD(network.parameters(), rate), KnownLabelsLoss()
     if mode == "ew":
         for layer in network.modules():
             if isinstance(layer, nn.Conv1d):
@@ -45,8 +52,8 @@ def stepper(network: nn.Module, mode: str, batch: int = 16) -> Step:
             optimizer=optimizer,
             criterion=loss,
             data_loader=DataLoader(TensorDataset(torch.zeros(batch)), batch),
-            noise_multiplier=1.0,
-            max_grad_norm=1.0,
+            noise_multiplier=noise,
+            max_grad_norm=clip,
             poisson_sampling=False,
             grad_sample_mode=mode,
         )
