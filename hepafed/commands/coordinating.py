@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from hepafed.commands import options
-from hepafed.commands.foreground import AsJson, foreground, show
+from hepafed.commands.foreground import AsJson, Port, foreground, serve_console, show
 from hepafed_shared import files
 from hepafed_shared.errors import HepafedError
 
@@ -238,6 +238,23 @@ def status(folder: Folder, as_json: AsJson = False) -> None:
     from hepafed_server.coordinator.status import coordinator_status
 
     show(coordinator_status(_opened(folder)), as_json)
+
+
+@app.command()
+def audit(folder: Folder) -> None:
+    """List who enrolled, proposed, started or cancelled what, and when."""
+    lines = [action.line for action in reversed(_opened(folder).audit.newest())]
+    typer.echo("\n".join(lines) or "The log is empty.")
+
+
+@app.command()
+def console(folder: Folder, port: Port = 0) -> None:
+    """Do the lead's work in a browser. It prints a link that holds a secret."""
+    coordinator = _opened(folder)
+
+    from hepafed.console.lead.console import lead_console
+
+    serve_console(lead_console(coordinator), port)
 
 
 def _opened(folder: Path) -> "Coordinator":

@@ -70,6 +70,20 @@ def synth(
 
 
 @app.command()
+def invent(
+    study: options.StudyFile, out: options.Out, seed: Seed = 1, model: options.Model = None
+) -> None:
+    """Make up patients that fit a study file of your own, to rehearse it on."""
+    from hepafed_shared.models.given import load_study_and_model
+    from hepafed_simulation import invented
+
+    invented.invent(load_study_and_model(study, (), model)[0], out, seed)
+    more = f" --model {model}" if model else ""
+    typer.echo(f"Wrote {out}. To rehearse the study:")
+    typer.echo(f"  hepafed simulate {study} --data {out}{more} --set synthetic=true --out results")
+
+
+@app.command()
 def simulate(
     study: options.StudyFile,
     data: options.Data,

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from importlib.resources import files
 from secrets import token_urlsafe
 from threading import Lock
-from typing import Any
+from typing import Any, TypeVar
 from urllib.parse import quote, urlencode
 
 from markupsafe import Markup, escape
@@ -79,6 +79,9 @@ class _Notice:
 
 
 Handler = Callable[[Visit], Page | Done | Response]
+FolderT = TypeVar("FolderT")
+Handlers = Mapping[str, Callable[[FolderT, Visit], Page | Done | Response]]
+"""By address. Each takes the site's or the coordinator's folder first."""
 
 
 class Console:
@@ -169,7 +172,7 @@ class Console:
         return self._failed(request, f"{error.detail}.", error.status_code)
 
 
-def download(name: str, content: Iterable[str]) -> Response:
+def download(name: str, content: Iterable[str | bytes]) -> Response:
     headers = {"Content-Disposition": f"attachment; filename*=UTF-8''{quote(name, safe='')}"}
     return StreamingResponse(content, headers=headers, media_type="application/octet-stream")
 

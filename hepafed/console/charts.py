@@ -2,11 +2,12 @@
 
 from collections.abc import Callable, Mapping
 from datetime import date
+from functools import lru_cache
 from threading import Lock
 
 from markupsafe import Markup
 
-from hepafed_server.report.drawing import GUIDE, PHONE_WIDTH, Canvas, legend, series
+from hepafed_server.report.drawing import GUIDE, PHONE_WIDTH, Canvas, fitted, legend, series
 from hepafed_server.report.rendering import drawn, inline, svg
 
 _drawing = Lock()  # Matplotlib's style is global.
@@ -32,10 +33,16 @@ def budget_chart(history: Mapping[str, float], limit: float | None) -> Markup:
 
 
 def training_chart(losses: Mapping[str, Mapping[int, float]]) -> Markup:
+    return _training_chart(tuple((name, tuple(own.items())) for name, own in losses.items()))
+
+
+@lru_cache(4)  # An open page asks for it again every few seconds.
+def _training_chart(lines: tuple[tuple[str, tuple[tuple[int, float], ...]], ...]) -> Markup:
     def draw(figure: Canvas) -> None:
         axes = figure.subplots()
-        for index, (rows, own) in enumerate(losses.items()):
-            axes.plot(list(own), list(own.values()), ".", label=rows, markersize=3, **series(index))
+        for index, (name, points) in enumerate(lines):
+            x, y = zip(*points, strict=True)
+            axes.plot(x, y, marker=".", markersize=3, label=fitted(name), **series(index))
         axes.set(xlabel="Round", ylabel="Mean loss")
         axes.locator_params("x", integer=True)
         legend(figure)

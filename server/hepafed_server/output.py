@@ -22,6 +22,14 @@ def claim(folder: Path, *, overwrite: bool, inputs: Collection[Path] = ()) -> No
     folder.mkdir(parents=True, exist_ok=True)
 
 
+def holds(folder: Path, fingerprint: str) -> bool:
+    """Whether that proposal's results are in the folder."""
+    try:
+        return bool(json.loads((folder / RESULTS).read_bytes())["fingerprint"] == fingerprint)
+    except (OSError, ValueError, LookupError, TypeError):
+        return False
+
+
 def publish_model(bundle: Bundle, folder: Path) -> Path:
     """The model alone, before it is validated. Earlier results keep their own until the end."""
     name = "next-model" if (folder / RESULTS).exists() else "model"

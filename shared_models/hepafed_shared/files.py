@@ -2,6 +2,7 @@
 process."""
 
 import os
+import re
 import shutil
 import tempfile
 from collections.abc import Collection, Iterable, Iterator
@@ -72,6 +73,11 @@ def _sync(paths: Iterable[Path]) -> None:
             os.fsync(descriptor)
         finally:
             os.close(descriptor)
+
+
+def safe_name(text: str) -> str:
+    """For a file: the text's letters and digits, in any script."""
+    return "-".join(re.findall(r"\w+", text))[:50] or "study"
 
 
 def stamp(path: Path) -> Stamp:

@@ -1,5 +1,6 @@
 import pytest
 
+from hepafed.console.lead.console import lead_console
 from hepafed.console.site.console import site_console
 from hepafed_shared.protocol.consortium.documents import read_proposal
 from tests.support.consoles import LONG_NAME, Visitor, awkward_export, deliver
@@ -43,3 +44,8 @@ def offer(folders, study):
 @pytest.fixture
 def steward(folders):
     return lambda name="a": Visitor(site_console(folders.sites[name]))
+
+
+@pytest.fixture
+def lead(folders):
+    return Visitor(lead_console(folders.coordinator))

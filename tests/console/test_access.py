@@ -85,10 +85,13 @@ def test_pages_cannot_be_framed_and_the_cookie_goes_to_no_other_path(console):
 
 
 @pytest.mark.slow
-def test_the_command_prints_one_link_and_listens_on_loopback_alone(folders):
-    process = folders.command("console", "site", "console", folders.sites["a"].path)
+@pytest.mark.parametrize("side", ["site", "coordinator"])
+def test_the_command_prints_one_link_and_listens_on_loopback_alone(folders, side):
+    folder = folders.sites["a"].path if side == "site" else folders.lead
+    process = folders.command("console", side, "console", folder)
     (link,) = until(lambda: re.findall(r"http://\S+", folders.log("console")), "the link")
-    assert "Waiting for you" in httpx.get(link, follow_redirects=True, timeout=100).text
+    assert "<h1>Studies" in httpx.get(link, follow_redirects=True, timeout=100).text
+    assert httpx.get(link.partition("?")[0]).status_code == 403
     sockets = psutil.Process(process.pid).net_connections()
     assert [own.laddr.ip for own in sockets if own.status == "LISTEN"] == ["127.0.0.1"]
     process.terminate()

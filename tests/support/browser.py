@@ -76,6 +76,15 @@ class Browser:
     def until(self, condition):
         return WebDriverWait(self.driver, 120, 0.05).until(lambda _: condition())
 
+    def press(self, selector):
+        """Clicks it, and waits for the page that this leads to."""
+        self.leave(lambda: self.run("document.querySelector(arguments[0]).click()", selector))
+
+    def leave(self, action):
+        self.run("window.left = true")
+        action()
+        self.until(lambda: self.run("return !window.left && document.readyState == 'complete'"))
+
     def in_view(self, selector):
         box = self.run("return arguments[0].getBoundingClientRect()", self.find(selector))
         return box["height"] > 0 and -1 <= box["top"] < self.run("return innerHeight")

@@ -99,14 +99,15 @@ class AuditLog:
         self._db.execute("REPLACE INTO seal VALUES (1, ?)", (self._sealed(self._seal(), link),))
 
     def entries(self, event: Event | None = None) -> Iterator[Entry]:
-        query = "SELECT * FROM audit WHERE ?1 IS NULL OR instr(entry, ?1) ORDER BY number"
-        rows = self._db.execute(query, (event and f'"event": "{event}"',)).fetchall()
-        return (Entry(*row) for row in rows)
+        return iter(self.matching(Filter(event or ""), -1))
 
     def matching(
         self, wanted: Filter, most: int, *, after: int = 0, before: int = 0, newest: bool = False
     ) -> list[Entry]:
-        """The first, or the `newest`, of those whose number is between `after` and `before`."""
+        """The first, or the `newest`, of those whose number is between `after` and `before`.
+
+        With `most` at -1, all of them.
+        """
         given = vars(wanted) | {"text": json.dumps(wanted.text)[1:-1]}
         given |= {"most": most, "after": after, "before": before or 2**62}
         query = _MATCHING.format(order="DESC" if newest else "ASC")

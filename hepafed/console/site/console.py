@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from hepafed.console.app import Console
+from hepafed.console.app import Console, Handlers
 from hepafed.console.background import Background
 from hepafed.console.site import data, overview, proposal, records
 from hepafed_client.daemon.folder import SiteFolder
@@ -15,6 +15,23 @@ _TABS = {
     "Audit log": "/audit",
     "Keys": "/keys",
 }
+_PAGES: Handlers[SiteFolder] = {
+    "/proposals/{fingerprint}/data": data.show,
+    "/policy": records.show_policy,
+    "/audit/export": records.export,
+    "/keys": overview.show_keys,
+    "/keys/identity.json": overview.identity,
+}
+_ACTIONS: Handlers[SiteFolder] = {
+    "/proposals/{fingerprint}/approve": proposal.approve,
+    "/proposals/{fingerprint}/decline": proposal.decline,
+    "/proposals/{fingerprint}/withdraw": proposal.withdraw,
+    "/proposals/{fingerprint}/data/check": data.check,
+    "/proposals/{fingerprint}/data/save": data.save,
+    "/policy/save": records.save_policy,
+    "/keys/read": overview.read_invitation,
+    "/keys/trust": overview.trust,
+}
 
 
 def site_console(folder: SiteFolder) -> Console:
@@ -26,23 +43,8 @@ def site_console(folder: SiteFolder) -> Console:
     console.page("/proposals/{fingerprint}", partial(proposal.show, folder, status))
     console.page("/budget", partial(records.show_budget, budget))
     console.page("/audit", partial(records.show_audit, folder, verdict))
-    for address, page in {
-        "/proposals/{fingerprint}/data": data.show,
-        "/policy": records.show_policy,
-        "/audit/export": records.export,
-        "/keys": overview.show_keys,
-        "/keys/identity.json": overview.identity,
-    }.items():
+    for address, page in _PAGES.items():
         console.page(address, partial(page, folder))
-    for address, action in {
-        "/proposals/{fingerprint}/approve": proposal.approve,
-        "/proposals/{fingerprint}/decline": proposal.decline,
-        "/proposals/{fingerprint}/withdraw": proposal.withdraw,
-        "/proposals/{fingerprint}/data/check": data.check,
-        "/proposals/{fingerprint}/data/save": data.save,
-        "/policy/save": records.save_policy,
-        "/keys/read": overview.read_invitation,
-        "/keys/trust": overview.trust,
-    }.items():
+    for address, action in _ACTIONS.items():
         console.action(address, partial(action, folder))
     return console

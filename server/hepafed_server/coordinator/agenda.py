@@ -1,6 +1,7 @@
 """The lead's decisions about proposals: to queue one, to cancel it, or to prune its journal."""
 
 import time
+from collections.abc import Collection
 from pathlib import Path
 
 from hepafed_server.coordinator.folder import Coordinator
@@ -41,6 +42,21 @@ def enqueue(coordinator: Coordinator, proposal: Proposal, order: Order) -> None:
     )
     if own is None or own.state in ("proposed", "stopped"):
         run.change(state="queued")
+    run.log("queued", f"{proposal.study.name}, {run.order()}")
+
+
+def start(coordinator: Coordinator, run: Run, without: Collection[str] = ()) -> bool:
+    """Queues a run as it was last ordered, or else into the folder `results`. It does nothing, and
+    says so, if the run is on its way already and no further site is to be left out."""
+    proposal, queued, state = read_proposal(run.proposal_file), run.order(), run.state()
+    lost = queued.without if queued else ()
+    begun = queued or (state and state.state in ("running", "finished"))
+    if begun and set(without) <= set(lost):
+        return False
+    name = f"{files.safe_name(proposal.study.name)}-{proposal.fingerprint[:8]}"
+    order = queued or run.trail().order or Order(out=coordinator.path / "results" / name)
+    enqueue(coordinator, proposal, order.model_copy(update={"without": (*lost, *without)}))
+    return True
 
 
 def cancel(run: Run) -> RunState:
@@ -53,6 +69,8 @@ def cancel(run: Run) -> RunState:
     busy = "That study is running. Stop its `hepafed coordinator run` first."
     with files.locked(run.lock, busy, 30 if queued else 3):
         run.change(state="cancelled")
+    if state.state != "cancelled":
+        run.log("cancelled", state.study)
     return state
 
 
@@ -70,4 +88,5 @@ def prune(coordinator: Coordinator, given: str | None = None, days: float = 0) -
             freed[run.home.name] = run.journal.stat().st_size
             for path in run.home.glob(f"{run.journal.name}*"):
                 path.unlink()
+        run.log("pruned", "its journal")
     return freed

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Literal, Self
 from pydantic import Field
 
 from hepafed_server.coordinator import certificates
+from hepafed_server.coordinator.audit import AuditLog
 from hepafed_server.coordinator.certificates import Issued
 from hepafed_server.coordinator.runs import Run
 from hepafed_shared import files
@@ -95,6 +96,10 @@ class Coordinator:
     def run_lock(self) -> Path:
         return self.private / "run.lock"
 
+    @property
+    def audit(self) -> AuditLog:
+        return AuditLog(self.private)
+
     def settings(self) -> Settings:
         path = self.path / "coordinator.toml"
         return validated(Settings, read_toml(path), str(path))
@@ -106,6 +111,7 @@ class Coordinator:
         """Replaces the certificate and its authority. Says whether the invitation changed."""
         before = self.invitation()
         _Credentials.of(address or before.address, issued).write(self.path)
+        self.audit.add("rekeyed", f"invitation {self.invitation().fingerprint}")
         return self.invitation() != before
 
     def certificate_period(self) -> tuple[datetime, datetime]:
@@ -130,7 +136,7 @@ class Coordinator:
         """All or none. A site that is enrolled under these keys already may be given again."""
         with files.locked(self.private / "enrolled.lock", "Another enrolment is under way."):
             sites = {token(site.name): site for site in self.enrolled()}
-            given: set[str] = set()
+            before, given = set(sites.values()), set[str]()
             for new in identities:
                 name = token(new.name)
                 old = sites.pop(name, new)
@@ -146,11 +152,19 @@ class Coordinator:
                 sites[name] = new
                 given.add(name)
             self._keep(list(sites.values()))
+            changed = (site for site in sites.values() if site not in before)
+            self.audit.add("enrolled", *(f"{site.name}, {site.fingerprint}" for site in changed))
+
+    def rekeyed(self, identities: Sequence[Identity]) -> list[Identity]:
+        """Those that are enrolled with other keys."""
+        sites = {token(site.name): site for site in self.enrolled()}
+        return [new for new in identities if _keys(sites.get(token(new.name), new)) != _keys(new)]
 
     def remove(self, name: str) -> Identity:
         with files.locked(self.private / "enrolled.lock", "Another enrolment is under way."):
             (gone,) = self._named([name])
             self._keep([site for site in self.enrolled() if site != gone])
+            self.audit.add("removed", gone.name)
         return gone
 
     def propose(
@@ -172,6 +186,7 @@ class Coordinator:
         if model:
             model.save(run.given)
         run.offer(proposal)
+        run.log("proposed", f"{study.name}, with a roster of {len(sites)}")
         return proposal
 
     def run(self, fingerprint: str) -> Run:

@@ -1,6 +1,5 @@
 """`coordinator run`: the ServerApp, in this process, on the coordinator's SuperLink."""
 
-import json
 import sqlite3
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, closing, contextmanager
@@ -39,7 +38,7 @@ def run(
     on_state: Callable[[RunState], None] = lambda state: None,
 ) -> Completed | None:
     """Runs or resumes the proposal. None if its results are where the order wants them already."""
-    if _holds_results(order.out, proposal) and not order.overwrite:
+    if output.holds(order.out, proposal.fingerprint) and not order.overwrite:
         coordinator.run(proposal.fingerprint).change(state="finished")
         return None
     completed: list[Completed] = []
@@ -107,6 +106,8 @@ def _job(
             files.locked(own.lock, busy),
             closing(Journal(own.journal, proposal.fingerprint)) as journal,
         ):
+            own.mark(order=(placed := order.model_copy(update={"out": order.out.resolve()})))
+            own.log("started", f"{proposal.study.name}, {placed}")
             watch.update(state="running", reason="")
             try:
                 yield Job(proposal, journal, publish, watch.progress, link, keep, lost, _given(own))
@@ -149,11 +150,3 @@ def _node_keys(coordinator: Coordinator, proposal: Proposal, excused: Sites) -> 
             "it lists. Make a new proposal."
         )
     return {site.node_key_pem: name for name, site in roster.items() if site}
-
-
-def _holds_results(out: Path, proposal: Proposal) -> bool:
-    try:
-        results = json.loads((out / output.RESULTS).read_bytes())
-        return bool(results["fingerprint"] == proposal.fingerprint)
-    except (OSError, ValueError, LookupError, TypeError):
-        return False

@@ -7,6 +7,7 @@ from typing import Any, Literal, TypeVar
 
 from pydantic import Field
 
+from hepafed_server.coordinator.audit import AuditLog
 from hepafed_shared import files
 from hepafed_shared.arrays import Frozen
 from hepafed_shared.protocol.consortium.documents import write_proposal
@@ -26,6 +27,19 @@ class Order(Frozen):
     without: tuple[str, ...] = ()
     queued: float = 0.0
     """When it joined the queue."""
+
+    def __str__(self) -> str:
+        without = f", without {', '.join(self.without)}" if self.without else ""
+        return f"into {self.out}{without}"
+
+
+class Trail(Frozen):
+    """What a run leaves for the lead to look at. None of it is confidential."""
+
+    format: Literal[1] = 1
+    order: Order | None = None
+    """The last that it was run by."""
+    losses: dict[str, dict[int, float]] = Field({})
 
 
 class _Roster(Frozen):
@@ -92,6 +106,16 @@ class Run:
 
     def order(self) -> Order | None:
         return _read(Order, self.order_file)
+
+    def trail(self) -> Trail:
+        return _read(Trail, self.home / "trail.json") or Trail()
+
+    def mark(self, **changes: Any) -> None:
+        if (trail := self.trail().model_copy(update=changes)) != self.trail():
+            files.write(self.home / "trail.json", trail.model_dump_json())
+
+    def log(self, event: str, detail: str) -> None:
+        AuditLog(self.home.parents[1]).add(event, detail, proposal=self.home.name)
 
     def lists(self, name: str, mask_key: str) -> bool:
         """Whether the site is on the roster. A run of release 0.1.0 left no keys to go by."""

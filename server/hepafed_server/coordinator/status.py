@@ -66,7 +66,7 @@ class CoordinatorStatus(Frozen):
             here = sum(site.connected for site in self.sites)
             yield f"{here} of {len(self.sites)} enrolled sites are connected."
             width = max((len(site.name) for site in self.sites), default=0)
-            yield from (f"  {site.name:{width}}  {_described(site)}" for site in self.sites)
+            yield from (f"  {site.name:{width}}  {described(site)}" for site in self.sites)
         else:
             yield f"Enrolled: {', '.join(self.enrolled) or 'no site'}."
         yield from self.problems
@@ -131,7 +131,7 @@ def _unseen(attendance: Attendance, address: str) -> Iterator[str]:
         )
 
 
-def _described(site: Presence) -> str:
+def described(site: Presence) -> str:
     if site.connected:
         state = "connected, as a stock SuperNode" if site.stock else "connected"
     elif site.heard:

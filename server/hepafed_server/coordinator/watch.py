@@ -26,6 +26,8 @@ class Watch:
 
     def progress(self, at: Progress) -> None:
         self._since = time.monotonic()
+        if at.losses:
+            self._run.mark(losses=self._run.trail().losses | at.losses)
         self.update(
             stage=at.stage,
             exchanges=at.exchanges,

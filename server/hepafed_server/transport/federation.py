@@ -19,7 +19,7 @@ from hepafed_shared.errors import HepafedError
 from hepafed_shared.protocol import fixed_point
 from hepafed_shared.protocol.plan import Plan, SumEncoding
 from hepafed_shared.protocol.preprocessing import Preprocessing
-from hepafed_shared.protocol.program import Ask, Program, drive
+from hepafed_shared.protocol.program import Ask, LossCurves, Program, drive
 from hepafed_shared.protocol.query import Sum
 from hepafed_shared.protocol.wire import MEANINGS, Code, request_bytes
 from hepafed_shared.study.proposal import Sites
@@ -55,6 +55,8 @@ class Progress:
     expected: int
     answered: Mapping[str, int] = field(default_factory=dict)
     """The number of each site's last answer, or -1 after a roll call alone."""
+    losses: LossCurves = field(default_factory=dict)
+    """The training curve of the study's own model, while it is being trained."""
 
 
 @dataclass(frozen=True)
@@ -129,9 +131,12 @@ class Federation:
         """The sums of `asks`: from the journal where it has them, and else from the sites."""
         missing: frozenset[str] = frozenset()
         expected = self._plan.study.training.rounds * self._plan.study.trains + _AROUND_TRAINING
+        main = (ask for ask in asks if set(ask.sites) >= set(self._plan.roles.training))
+        losses = {name: own for ask in main for name, own in (ask.losses or {}).items()}
         while True:
             number, stage = self.exchanges, asks[0].release if asks else "roll call"
-            self._on_progress(Progress(stage, number, max(expected, number + 1), dict(self._last)))
+            most = max(expected, number + 1)
+            self._on_progress(Progress(stage, number, most, dict(self._last), losses))
             entry = self._journal.get(number)
             if entry is None or entry.state == "sent":
                 self.losses.record(number, asks, sent=entry is not None, fitting=self._fitting)

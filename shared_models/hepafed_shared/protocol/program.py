@@ -18,6 +18,8 @@ from hepafed_shared.study.proposal import Sites
 T = TypeVar("T")
 U = TypeVar("U")
 K = TypeVar("K")
+LossCurves = dict[str, dict[int, float]]
+"""Mean losses by round, under each line's name."""
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,8 @@ class Ask:
     """A bound on the patients behind the sum, where the program has one. It saves bits."""
     share: float = 1.0
     """Of the budget of the pooled releases. Any other query's is 1."""
+    losses: LossCurves | None = None
+    """The training curve so far, for the lead to watch. It holds only what the report will show."""
 
 
 Program = Generator[list[Ask], list[Sum], T]

@@ -47,12 +47,9 @@ def write(study: Study, roles: Roles, curve: Curve) -> list[Finding]:
 
 def _draw(curve: Curve, figure: Canvas) -> None:
     axes = figure.subplots()
-    for index, (rows, losses) in enumerate(
-        {"Trained-on": curve.training, "Tuning": curve.tuning}.items()
-    ):
-        if losses:
-            x, y = list(losses), [round(loss, 3) for loss in losses.values()]
-            axes.plot(x, y, marker="o" * index, markersize=3, label=f"{rows} rows", **series(index))
+    for index, (name, losses) in enumerate(curve.lines().items()):
+        x, y = list(losses), list(losses.values())
+        axes.plot(x, y, marker="o" * index, markersize=3, label=name, **series(index))
     axes.set(xlabel="Round", ylabel="Mean loss")
     axes.locator_params("x", integer=True)
     legend(figure)

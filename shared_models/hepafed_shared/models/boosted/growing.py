@@ -107,18 +107,20 @@ def grow(fitting: Fitting, start: Ensemble, settings: BoostedSettings) -> Progra
     random = np.random.default_rng(study.seed)
     growers = [_Grower(start, own, settings, fewest, merged, random) for own in cohorts]
     losses: dict[int, float] = {}
-    kept, judged = settings.trees, 0.0
+    curve: dict[int, float] = {}
+    kept = settings.trees
     while (grown := len(growers[0].ensemble.forest)) < min(settings.trees, kept + _PATIENCE):
         queries = [grower.query() for grower in growers]
-        sums = yield [Ask(RELEASE, query, fitting.sites) for query in queries]
+        so_far = {f"Tuning rows, {study.label(start.outcome)}": curve} if curve else None
+        sums = yield [Ask(RELEASE, query, fitting.sites, losses=so_far) for query in queries]
         for grower, query, total in zip(growers, queries, sums, strict=True):
             grower.advance(query.read(total.values))
         judged, value = sums[-1].values[:2]
         if judged >= fewest:
             losses[grown] = -value
+            curve = {at: round(float(max(loss / judged, 0)), 3) for at, loss in losses.items()}
             if -value <= min(losses.values()) + _LOSS_SPREAD * math.sqrt(judged):
                 kept = grown + 1
-    curve = [round(max(loss / judged, 0), 3) for loss in losses.values()]
     forests = [grower.ensemble.forest.first(kept) for grower in growers]
     mean = reduce(Forest.plus, forests).scaled(1 / len(forests))
-    return Grown(mean, curve, forests[-1] if curve else None)
+    return Grown(mean, list(curve.values()), forests[-1] if curve else None)

@@ -12,6 +12,7 @@ from hepafed_shared.arrays import Floats
 from hepafed_shared.disclosure.gate import Measure
 from hepafed_shared.models.neural.network import Network
 from hepafed_shared.models.state import Fitted, Head
+from hepafed_shared.protocol.program import LossCurves
 from hepafed_shared.study.settings import Training
 
 LOSS_SPREAD = 0.4
@@ -26,6 +27,15 @@ class Curve:
     training: dict[int, Measure] = field(default_factory=dict)
     tuning: dict[int, Measure] = field(default_factory=dict)
     kept: Annotated[int, "no count"] = 0
+
+    def lines(self) -> LossCurves:
+        """As they are drawn."""
+        lines = {"Trained-on rows": self.training, "Tuning rows": self.tuning}
+        return {
+            name: {at: round(float(loss), 3) for at, loss in own.items()}
+            for name, own in lines.items()
+            if own
+        }
 
 
 def rate_share(training: Training, done: int, rounds: int) -> float:

@@ -167,7 +167,7 @@ class _Rounds:
         expected = rate * (self.rates.patients + SURE * self.rates.noise)
         largest = expected + SURE * expected**0.5 + SURE**2 / 3
         update = Update(model=self.model(self.learner.current), sampling_rate=rate, cohort=cohort)
-        return Ask("training", update, self.sites, largest)
+        return Ask("training", update, self.sites, largest, losses=self.learner.curve.lines())
 
     def _apply(self, ask: Ask, total: Sum, done: int, rate: float) -> None:
         study, update = self.network.study, ask.query
