@@ -19,6 +19,15 @@ def test_all_that_is_published_is_true(name, request):
     study = pooled(name, request.getfixturevalue("real_data")) if name in REAL else pooled(name)
     tally = truth.compare(study, study.completed.results, study.findings)
     assert not tally.wrong, "\n".join(tally.wrong[:30])
+    assert not tally.unchecked, "Without a truth:\n" + "\n".join(tally.unchecked[:30])
+
+
+@pytest.mark.slow
+def test_the_privacy_section_of_a_private_study_is_true(real_data):
+    study = pooled("pbc3", real_data, "privacy.epsilon=3")
+    section = [own for own in study.findings if own.title == "Privacy"]
+    tally = truth.compare(study, {"privacy": study.completed.results["privacy"]}, section)
+    assert tally.items and tally.wrong == tally.unchecked == []
 
 
 @pytest.mark.slow

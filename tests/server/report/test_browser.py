@@ -19,17 +19,13 @@ def demos(tmp_path_factory):
     return folders
 
 
-def overlaps_on_a_laptop(browser):
-    return [f for f in browser.layout_faults() if f.startswith("laptop") and "has text" not in f]
-
-
 def test_names_stay_text_and_nothing_is_fetched(browser, awkward_report, awkward_names):
     browser.open((awkward_report / "report.html").as_uri())
     assert browser.fetched() == browser.all("script, main b") == []
     assert browser.driver.title == "</title><script>alert(2)</script>"
     text = browser.run("return document.querySelector('main').innerText")
     assert [name for name in awkward_names if name not in text] == []
-    assert overlaps_on_a_laptop(browser) == []
+    assert browser.layout_faults() == []
 
 
 @pytest.mark.parametrize("name", DEMOS)
@@ -39,7 +35,7 @@ def test_a_demo_s_report_can_be_read_on_any_screen_and_on_paper(browser, demos, 
     figures = len(list(demos[name].glob("figures/*.pdf")))
     assert len(browser.all("[id^=figure-]:is(figure)")) == figures >= 5
     assert len(browser.all("table")) == len(list(demos[name].glob("tables/*.csv")))
-    assert overlaps_on_a_laptop(browser) == []
+    assert browser.layout_faults() == []
     *pages, last = browser.printed()
     assert [number for number, (_, filled) in enumerate(pages, 1) if filled < 0.5] == []
     words = " ".join(text for text, _ in (*pages, last))

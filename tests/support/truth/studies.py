@@ -112,17 +112,17 @@ class _CountingLink(DirectLink):
 
 
 @cache
-def pooled(name, real_data=None):
+def pooled(name, real_data=None, *settings):
     if name in FINISHED:
         study, given, rows = FINISHED[name]()
         return _conducted(name, study, sites_of(study, rows), given)
     if name in REAL:
         file = Path(__file__).parents[3] / "examples" / f"{name}.toml"
-        return _run(name, file, real_data / f"{name}.csv", REAL[name])
-    scale, settings = DEMOS[name]
+        return _run(name, file, real_data / f"{name}.csv", [*REAL[name], *settings])
+    scale, usual = DEMOS[name]
     with tempfile.TemporaryDirectory() as folder:
         COHORTS[name](Path(folder), 1, scale)
-        return _run(name, Path(folder, "study.toml"), Path(folder, "sites"), settings)
+        return _run(name, Path(folder, "study.toml"), Path(folder, "sites"), [*usual, *settings])
 
 
 def _run(name, file, data, settings):
