@@ -83,12 +83,12 @@ def stacked_panels(
         figure.set_figheight(figure.get_figheight() / rows * len(titles))
         rows, columns = len(titles), 1
     grid = figure.add_gridspec(rows * len(heights), columns, height_ratios=[*heights] * rows)
-    width = int(0.72 * _LETTERS_AN_INCH * figure.get_figwidth() / columns) - 3
+    width = int(0.72 * _LETTERS_AN_INCH * figure.get_figwidth() / columns) - 4
     stacks = []
     for index, title in enumerate(titles):
         top, column = index // columns * len(heights), index % columns
         first = figure.add_subplot(grid[top, column])
-        letter = f"{ascii_uppercase[index % 26] * (1 + index // 26)}  " * (len(titles) > 1)
+        letter = f"({ascii_uppercase[index % 26] * (1 + index // 26)}) " * (len(titles) > 1)
         first.set_title(letter + fitted(title, width, 3), loc="left")
         below = range(top + 1, top + len(heights))
         stacks.append([first, *(figure.add_subplot(grid[r, column], sharex=first) for r in below)])

@@ -149,7 +149,7 @@ def test_panels_are_lettered_and_stand_under_one_another_on_a_phone():
             assert figure.axes[0].get_gridspec().get_geometry() == shape
             assert figure.get_figheight() == height
             titles = [axes.get_title("left") for axes in figure.axes[::2]]
-            assert titles == ["A  one", "B  two", "C  three"]
+            assert titles == ["(A) one", "(B) two", "(C) three"]
     with drawn(lambda figure: panels(figure, ["alone"]), (4, 3)) as figure:
         assert figure.axes[0].get_title("left") == "alone"
 

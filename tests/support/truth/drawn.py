@@ -64,7 +64,7 @@ class Panel:
 
     def __init__(self, tally, where, axes):
         title = " ".join((axes.get_title("left") or axes.get_title()).split("\n"))
-        self.axes, self.title = axes, re.sub("^[A-Z]+  ", "", title)
+        self.axes, self.title = axes, re.sub(r"^\([A-Z]+\) ", "", title)
         self.where = where = f"{where}, panel “{self.title}”"
         self.heading = Cell(tally, where, self.title)
         self.lines, self.bands, self.segments, self.bars, self.meshes = [], [], [], [], []

@@ -81,7 +81,7 @@ def _graph_parts(study: Study, layout: Layout, graphs: Graphs) -> list[Part]:
             "Influence factors by group",
             partial(_draw_influence, study, layout, graphs, drawn),
             "Red goes with a higher risk, and blue, which has a minus sign, with a lower. The "
-            "panels share one scale, on which a rare outcome's factors are faint. A blank cell has "
+            "panels share one scale, on which a rare outcome's factors are faint. A hatched cell has "
             "too few patients or events to show a factor. results.json holds the values.",
             (9.0, 2.2 + (0.35 + 0.15 * len(drawn)) * math.ceil(len(layout.targets) / 2)),
         ),
@@ -123,6 +123,7 @@ def _draw_influence(
     for place, (axes, factors) in enumerate(zip(plots, graphs.influence.T, strict=True)):
         shown = np.ma.masked_inside(factors.T[groups], -_UNSEEN, _UNSEEN)
         mesh = axes.pcolormesh(shown, cmap="RdBu_r", vmin=-reach, vmax=reach, ec="#bbb", lw=0.3)
+        axes.patch.set(hatch="/////", edgecolor="#bbb")
         down, across = np.nonzero(shown.filled(0) < 0)
         axes.plot(across + 0.5, down + 0.5, "k_", markersize=4, markeredgewidth=0.7, gid="guide")
         axes.set_xticks(np.arange(len(conditions)) + 0.5, conditions, rotation=90, fontsize=8)
