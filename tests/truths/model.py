@@ -141,30 +141,33 @@ def predictors(pooled, table):
             row["Allowed"].says(", ".join(map(str, variable.levels)))
 
 
-def mean_loss(pooled, weights, cohort):
+def losses_of(pooled, weights, cohort):
     network, losses = network_of(pooled.study, pooled.model.encoding, pooled.study.model.kind), []
     for rows in training_sites(pooled):
         features, labels = network.tensors(rows, cohort)
         logits = network.evaluate(weights, features)
         each = network.losses(logits, labels.nan_to_num(), network.features_in(features))
         losses.append(each.masked_fill(labels.isnan(), 0).mean(1).clamp(max=4))
-    return float(torch.cat(losses).mean())
+    return torch.cat(losses).numpy()
 
 
 @truth.figure("training")
 def training_curve(pooled, figure):
-    """Against each round's weights on all pooled rows. A round sees a sample, with dropout."""
+    """Against each round's weights on all pooled rows. A round sees a sample of them, so its
+    loss is within four of that sample's standard errors."""
     for line in figure.panels[0].lines:
         if line.label.startswith("Tuning"):
-            losses = [mean_loss(pooled, pooled.checked[done], "tuning") for done in line.x]
+            losses = [losses_of(pooled, pooled.checked[done], "tuning").mean() for done in line.x]
             # Their sum is blurred, with a deviation of 1.
             line.near(y=losses, within=0.001 + 3 / len(pooled.patients("tuning")))
         else:
-            line.near(y=[mean_loss(pooled, own, "fit") for own in pooled.stepped], relative=0.1)
+            losses = np.array([losses_of(pooled, own, "fit") for own in pooled.stepped])
+            sample = losses.shape[1] * pooled.study.training.sampled_share(losses.shape[1])
+            line.near(y=losses.mean(axis=1), within=4 * losses.std(axis=1) / sample**0.5)
 
 
 @truth.results("training.kept_round.*")
 def kept_round(pooled, entry, kind):
-    losses = {done: mean_loss(pooled, own, "tuning") for done, own in pooled.checked.items()}
+    losses = {done: losses_of(pooled, own, "tuning").mean() for done, own in pooled.checked.items()}
     kept = losses.get(entry.value, np.inf)
     entry.holds(kept <= min(losses.values()) + 0.05, f"the tuning losses are {losses}")
