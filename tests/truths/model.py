@@ -8,6 +8,7 @@ from sklearn.linear_model import LogisticRegression
 
 from hepafed_shared.models.labels import soft_labels
 from hepafed_shared.models.neural.network import network_of
+from hepafed_shared.models.neural.update import LOSS_CAP, TuningLoss
 from hepafed_shared.protocol.preprocessing import from_model_scale, log_shift, to_model_scale
 from hepafed_shared.study.columns import Number
 from tests.support import truth
@@ -147,8 +148,18 @@ def losses_of(pooled, weights, cohort):
         features, labels = network.tensors(rows, cohort)
         logits = network.evaluate(weights, features)
         each = network.losses(logits, labels.nan_to_num(), network.features_in(features))
-        losses.append(each.masked_fill(labels.isnan(), 0).mean(1).clamp(max=4))
+        losses.append(each.masked_fill(labels.isnan(), 0).mean(1).clamp(max=LOSS_CAP))
     return torch.cat(losses).numpy()
+
+
+def blur_of_tuning(pooled):
+    """The deviation of the noise that the sites add to the mean tuning loss."""
+    query, sizes = (
+        TuningLoss(model=pooled.model),
+        [len(own.of("tuning")) for own in training_sites(pooled)],
+    )
+    each = np.array([query.blur(pooled.study, np.array([size, 0]))[1] for size in sizes])
+    return LOSS_CAP * np.sqrt(np.sum(each**2) / (len(sizes) - 1)) / sum(sizes)
 
 
 @truth.figure("training")
@@ -158,8 +169,7 @@ def training_curve(pooled, figure):
     for line in figure.panels[0].lines:
         if line.label.startswith("Tuning"):
             losses = [losses_of(pooled, pooled.checked[done], "tuning").mean() for done in line.x]
-            # Their sum is blurred, with a deviation of 1.
-            line.near(y=losses, within=0.001 + 3 / len(pooled.patients("tuning")))
+            line.near(y=losses, within=0.001 + 3.5 * blur_of_tuning(pooled))
         else:
             losses = np.array([losses_of(pooled, own, "fit") for own in pooled.stepped])
             sample = losses.shape[1] * pooled.study.training.sampled_share(losses.shape[1])
@@ -168,6 +178,7 @@ def training_curve(pooled, figure):
 
 @truth.results("training.kept_round.*")
 def kept_round(pooled, entry, kind):
+    room = 0.05 + 5 * blur_of_tuning(pooled)
     losses = {done: losses_of(pooled, own, "tuning").mean() for done, own in pooled.checked.items()}
     kept = losses.get(entry.value, np.inf)
-    entry.holds(kept <= min(losses.values()) + 0.05, f"the tuning losses are {losses}")
+    entry.holds(kept <= min(losses.values()) + room, f"the tuning losses are {losses}")

@@ -9,9 +9,7 @@ from hepafed_shared.models.neural.learner import Curve
 from hepafed_shared.study.proposal import Roles
 from hepafed_shared.study.schema import Study
 
-_BLURRED = (
-    "A round's loss is from a sample, and each carries a little noise to hide single patients."
-)
+_BLURRED = "A round's loss is from a sample, and each carries noise to hide single patients."
 
 
 def write(study: Study, roles: Roles, curve: Curve) -> list[Finding]:
