@@ -81,8 +81,8 @@ def _graph_parts(study: Study, layout: Layout, graphs: Graphs) -> list[Part]:
             "Influence factors by group",
             partial(_draw_influence, study, layout, graphs, drawn),
             "Red goes with a higher risk, and blue, which has a minus sign, with a lower. The "
-            "panels share one scale, on which a rare outcome's factors are faint. A hatched cell has "
-            "too few patients or events to show a factor. results.json holds the values.",
+            "panels share one scale, on which a rare outcome's factors are faint. A hatched cell "
+            "has too few patients or events to show a factor. results.json holds the values.",
             (9.0, 2.2 + (0.35 + 0.15 * len(drawn)) * math.ceil(len(layout.targets) / 2)),
         ),
     ]
