@@ -50,6 +50,8 @@ class Snapshots:
                 f"{self._path(fingerprint)} is missing or damaged. Approve the study again, on "
                 "the export as it was."
             ) from None
+        if header["format"] > FORMAT:
+            raise HepafedError(f"{self._path(fingerprint)} was written by a newer hepafed.")
         for name, columns in header["columns"].items():
             parts[name] = pd.DataFrame(parts[name], columns=columns)
         ids = header["ids"]

@@ -165,7 +165,9 @@ def _answer(query, rows):
 @pytest.mark.parametrize("name", STUDIES)
 @settings(max_examples=30, phases=[Phase.explicit, Phase.generate])
 @example(seed=7051, factor=-30.0)  # Magnifies any rounding that depends on a patient's place.
-@given(seed=st.integers(0, 2**32 - 1), factor=st.sampled_from([None, None, -30.0, 1e6, 1e25]))
+@given(
+    seed=st.integers(0, 2**32 - 1), factor=st.sampled_from([None, None, -30.0, 1e6, 1e25, np.nan])
+)
 def test_one_patient_moves_an_answer_by_at_most_its_sensitivity(studies, name, seed, factor):
     proposal, patients, asks = studies[name]
     study, random = proposal.study, np.random.default_rng(seed)
