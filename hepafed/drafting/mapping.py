@@ -115,7 +115,7 @@ def _entry(entry: dict[str, Any], column: Wanted, new: Choice) -> dict[str, Any]
     old = column.choice
     if new.source == ABSENT:
         return {}
-    if new.source != old.source:  # The spellings and any conversion were the other column's.
+    if new.source != old.source:  # The spellings and any factor were the other column's.
         entry = {"column": new.source[1:]} if new.source.startswith("=") else {}
     elif new.levels != old.levels:
         entry["levels"] = entry.get("levels", {})
@@ -127,7 +127,7 @@ def _entry(entry: dict[str, Any], column: Wanted, new: Choice) -> dict[str, Any]
         kept = {own: to for own, to in entry["levels"].items() if token(own) not in shown}
         placed = _distinct([own for own, to in new.levels.items() if to in column.levels])
         entry["levels"] = kept | {own: column.levels[new.levels[own]] for own in placed}
-    if new.unit != old.unit:
+    if new.unit != old.unit or new.source != old.source:
         entry = entry | {"unit": new.unit, "factor": None}
     return {key: value for key, value in entry.items() if value or key == "constant"}
 

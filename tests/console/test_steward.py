@@ -144,6 +144,13 @@ def test_choices_become_an_ordinary_mapping_file(folders, offer, steward, study)
     assert [path.name for path in export.parent.glob(".*")] == []
 
 
+def test_the_unit_on_the_screen_is_kept_when_the_column_changes(folders, offer, steward):
+    tab = steward(LONG_NAME).open(f"{offer()}/data").send("check", **{"unit-2": "mg/dL"})
+    tab.send("save", **{"source-2": "=总胆红素"})
+    saved = tomllib.loads(folders.exports[LONG_NAME].with_suffix(".mapping.toml").read_text())
+    assert saved["columns"] == {"bilirubin": {"column": "总胆红素", "unit": "mg/dL"}}
+
+
 def test_a_column_can_be_absent_and_a_spelling_missing(folders, offer, steward):
     tab = steward(LONG_NAME).open(f"{offer()}/data")
     saved = tab.send("save", **{"source-2": "absent", "level-3": ["=F", "missing"]})

@@ -67,6 +67,7 @@ class Rehearsals:
         if self._active and self._running() == draft:
             self._active[1].terminate()
             self._active[1].join()
+            draft.coordinator.audit.add("stopped", f"the rehearsal of {draft.file}")
 
     def forget(self, draft: Draft) -> None:
         self.stop(draft)
