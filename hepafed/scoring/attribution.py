@@ -24,7 +24,7 @@ def attribute(
     players = {name: index for index, own in enumerate(factors) for name in own.columns}
     exact = predictor.function.shapley(predictor.fitted, values, players)
     if exact is not None:
-        return exact * np.array([[head.slope] for head in predictor.fitted.heads])
+        return np.asarray(exact * np.array([[head.slope] for head in predictor.fitted.heads]))
     from hepafed.scoring.walks import sampled  # It imports torch, which takes seconds.
 
     return sampled(predictor, factors, patient, background)
