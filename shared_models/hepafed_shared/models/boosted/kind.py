@@ -123,7 +123,8 @@ def _fit(
     own = {name: head for head, name in enumerate(names) if labellings[name].outcome == name}
     fit = _on_the_spline if function.study.private else _beside_the_spline
     spline, found = yield from fit(fitting, function, rates, own)
-    weights, arrays, results = spline.weights.reshape(-1, len(names)).copy(), {}, {}
+    weights, results = spline.weights.reshape(-1, len(names)).copy(), {}
+    arrays: dict[str, Floats] = {}
     for head, name in enumerate(names):
         alone = weights[:, head], _empty(function), Boosting(0, [])
         weights[:, head], forest, results[name] = found.get(labellings[name].outcome or "", alone)
