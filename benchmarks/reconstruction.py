@@ -10,7 +10,7 @@ All patients are made up. Four attempts each give guesses at whole rows of the m
 
 The inversions are also told each input's sorted values, which is more than the histograms give.
 A patient is recovered if a guess is within 0.1 deviations in every input. Patients who were not
-trained on show what chance does. A study without the protections shows that the attempts work.
+trained on show what chance does. A study of 12 without the protections is the control.
 
 python benchmarks/reconstruction.py [STUDY...]
 """
