@@ -32,6 +32,10 @@ class OutcomeCounts(Statistic):
 
     def tally(self, rows: Rows) -> Floats:
         labels = whole_labels(rows, self.encoding, "training")
+        for head, name in enumerate(rows.study.predicted):
+            # A head that is too rare to train on predicts its rate, which it therefore needs.
+            if (own := self.encoding.labellings.get(name)) and own.outcome is None:
+                labels[:, head] = rows.of("training").labels[name]
         return np.concatenate(
             [[len(labels)], (labels == 1).sum(0), (labels == 0).sum(0)], dtype=float
         )

@@ -146,6 +146,8 @@ class _HeadFit:
         self.centre = float(logit(self.base_rate))
 
     def run(self) -> Program[Head]:
+        if (own := self.model.encoding.labellings.get(self.outcome)) and own.outcome is None:
+            return Head()  # A refitted intercept would give back the few events.
         offset = yield from self._refit_intercept()
         slope, intercept = yield from self._platt(offset)
         return Head(slope=slope, intercept=intercept)

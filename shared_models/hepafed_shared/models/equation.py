@@ -57,7 +57,9 @@ def terms(
     for name, own in preprocessing.slices(form).items():
         part = None if covariance is None else covariance[own, own]
         for role, at, contrast, limits, stepped in _contrasts(preprocessing.variables[name], form):
-            effect = estimate(contrast, coefficients[own], part)
+            # For one unit of a large number, a variance could pass for rounding error.
+            unit = float(contrast[0]) if role == "slope" else 1.0
+            effect = estimate(contrast / unit, coefficients[own], part).scaled(unit)
             found.append(Term(name, role, at, effect, limits, stepped))
     return found
 

@@ -96,13 +96,31 @@ class Timeline:
     def baseline(
         self, gate: Gate, status: int, until: float | None, intervals: int
     ) -> tuple[Cause, Floats, Floats]:
-        """Intervals of enough events, and in each the log of the crude rate and the events."""
+        """Intervals of enough events, and in each the log of the crude rate and the events.
+
+        One ends at the horizon, or early events would be spread over the quiet time after it. If
+        too few come later to have an interval of their own, the follow-up ends there.
+        """
+        later = int(np.searchsorted(self.cuts, self.horizon)) + 1
+        if self.counts[status, later:].sum() < gate.min_cell:
+            until = until or self.horizon
         cells = int(np.searchsorted(self.cuts, until or np.inf)) + 1
         counts, ends = np.maximum(self.counts, 0), np.r_[self.cuts, 2 * self.cuts[-1]]
         events = counts[status, :cells]
         fewest = max(gate.min_cell, FEWEST_EVENTS, 3 * self.noise, events.sum() / intervals)
-        starts = Gate(math.ceil(fewest)).merge(events)
-        cause = Cause(status=status, cuts=ends[starts[1:] - 1], until=until)
+        merge = Gate(math.ceil(fewest)).merge
+        starts = merge(events)
+        if cells > later and events[:later].sum() >= gate.min_cell:
+            starts = np.r_[merge(events[:later]), later + merge(events[later:])]
+        # One cell has all of an interval's events: one of several, or the one that holds time 0.
+        tied = np.add.reduceat(events > 0, starts) == 1
+        tied[1:] &= np.diff([*starts, cells])[1:] > 1
+        cause = Cause(
+            status=status,
+            cuts=ends[starts[1:] - 1],
+            until=until,
+            tied=() if self.noise else tuple(np.flatnonzero(tied).tolist()),
+        )
         left = np.minimum((np.r_[0, ends[:-1]] + ends) / 2, until or np.inf)
         at_risk = counts.sum(axis=0) @ exposures(cause.cuts, 0, left)
         events = np.add.reduceat(events, starts)

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from lifelines import CoxPHFitter
+from lifelines import CoxPHFitter, KaplanMeierFitter
 
 from hepafed_shared.errors import HepafedError
 from tests.support.fitting import BINARY, NUMBER, TIMED, Trained, frame_of, study_of
@@ -78,6 +78,29 @@ def test_cox_hazard_ratios_are_those_of_lifelines_for_each_cause(competing):
     if not competing:
         survival = theirs.predict_survival_function(table, [3]).to_numpy()[0]
         assert trained.risks(frame) == pytest.approx(1 - survival, abs=0.01)
+
+
+@pytest.mark.parametrize(("early", "late"), [(19, 0), (39, 4), (15, 600)])
+def test_a_cox_risk_is_right_when_a_quiet_time_follows_the_horizon(early, late):
+    random, place = np.random.default_rng(0), np.arange(1000)
+    time = np.where(place < early, random.uniform(0, 3, 1000), random.uniform(20, 40, 1000))
+    frame = frame_of(x=random.normal(size=1000), status=1 * (place < early + late), time=time)
+    risks = Trained(study_of("cox", {"x": NUMBER}, TIMED), frame).risks(frame)
+    assert risks.mean() == pytest.approx(early / 1000, rel=0.05)
+
+
+@pytest.mark.parametrize(("first", "horizon"), [(1, 3), (1, 5), (0, 3)])
+def test_a_cox_model_of_times_in_whole_years_has_efrons_ties(first, horizon):
+    random = np.random.default_rng(0)
+    x, last = random.normal(size=1000), random.integers(1, 10, 1000)
+    year = np.ceil(random.exponential(4 * np.exp(-0.7 * x)))
+    frame = frame_of(x=x, status=1 * (year <= last), time=np.minimum(year, last) - 1 + first)
+    trained = Trained(study_of("cox", {"x": NUMBER}, TIMED | {"horizon": horizon}), frame)
+    theirs = CoxPHFitter().fit(frame[["x", "status", "time"]], "time", "status")
+    (term,) = trained.function.equations(trained.fitted)[0].terms
+    assert term.effect.value == pytest.approx(theirs.params_.x, abs=theirs.standard_errors_.x / 4)
+    survival = KaplanMeierFitter().fit(frame.time, frame.status).predict(horizon)
+    assert trained.risks(frame).mean() == pytest.approx(1 - survival, abs=0.01)
 
 
 def test_a_cox_model_without_a_time_is_refused_by_the_outcomes_name():

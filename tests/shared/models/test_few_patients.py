@@ -1,12 +1,14 @@
 """What a bundle holds does not give away a few patients."""
 
 import numpy as np
+import pytest
 
 from hepafed_shared.disclosure.gate import Gate
 from hepafed_shared.models.summaries import Summarizer
 from hepafed_shared.models.timelines import Timeline
 from hepafed_shared.protocol.outcomes import COMPETING
 from hepafed_shared.stats.quantiles import Histogram
+from tests.support.fitting import NUMBER, Trained, frame_of, study_of
 from tests.support.studies import small_study
 
 
@@ -28,3 +30,12 @@ def test_a_rare_causes_rate_is_the_same_for_every_small_count():
         return timeline.baseline(Gate(5), COMPETING, 2, 8)[1].round(1).item()
 
     assert rate(1) == rate(2) == rate(3) == rate(4) < rate(5)
+
+
+@pytest.mark.parametrize("kind", ["logistic", "spline", "boosted", "ai-avb"])
+@pytest.mark.parametrize(("events", "risk"), [(1, 0.01), (4, 0.01), (498, 0.99)])
+def test_an_outcome_too_rare_to_learn_has_the_risk_of_the_smallest_cell(kind, events, risk):
+    x = np.random.default_rng(0).normal(size=500)
+    frame = frame_of(x=x, status=1 * (np.arange(500) < events))
+    study = study_of(kind, {"x": NUMBER}, training={"rounds": 4})
+    assert Trained(study, frame).risks(frame) == pytest.approx(risk)

@@ -53,6 +53,9 @@ class Cause(Frozen):
     cuts: Array
     until: float | None
     """Follow-up is cut off here."""
+    tied: tuple[int, ...] = ()
+    """The intervals whose events all come at about one time, as with times in whole years. Each
+    event is then at risk for half of the interval, which is close to Efron's rule for ties."""
 
 
 class Target(Frozen):
@@ -79,9 +82,12 @@ class Target(Frozen):
             return Table("logistic", columns, usual, np.nan_to_num(labels), 1.0 * ~np.isnan(labels))
         seen = FollowUp.of(rows.of("training"), self.outcome).until(self.cause.until or np.inf)
         cuts = np.sort(self.cause.cuts)
-        # An event on the first day needs some time at risk, or its rate would be infinite.
-        time = np.maximum(seen.time, 1e-4 * (rows.study.outcomes[self.outcome].horizon or 1))
+        # Time 0 counts as nearly all of a timeline's first cell, or its rate would be infinite.
+        time = np.maximum(seen.time, 9e-4 * (rows.study.outcomes[self.outcome].horizon or 1))
         at_risk = np.nan_to_num(exposures(cuts, 0, time))
         ended = np.searchsorted(cuts, time)[:, None] == np.arange(len(cuts) + 1)
         events = ended & (seen.status == self.cause.status)[:, None]
+        widths = exposures(cuts, 0, self.cause.until or np.inf)
+        halved = events & np.isin(np.arange(len(cuts) + 1), self.cause.tied)
+        at_risk = np.where(halved, np.where(np.isfinite(widths), widths, at_risk) / 2, at_risk)
         return Table("poisson", columns, usual, events / np.maximum(at_risk, 1e-300), at_risk)

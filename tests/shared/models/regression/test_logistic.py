@@ -86,3 +86,16 @@ def test_the_private_fits_share_one_budget():
     pooled = [release.name for release in plan.releases.values() if release.pooled]
     assert len(pooled) == 3
     assert len({plan.charge(name, 0.5) for name in pooled}) == 1
+
+
+def test_an_odds_ratio_has_its_interval_however_small_the_unit():
+    random = np.random.default_rng(0)
+    x = random.normal(size=600)
+    status = 1 * (random.logistic(size=600) < x / 2)
+
+    def effect(unit):
+        study = study_of("logistic", {"x": NUMBER | {"range": [-10 * unit, 10 * unit]}})
+        trained = Trained(study, frame_of(x=x * unit, status=status))
+        return trained.function.equations(trained.fitted)[0].terms[0].effect
+
+    assert effect(1e6).scaled(1e6).interval == pytest.approx(effect(1).interval, rel=0.01)
