@@ -106,3 +106,19 @@ def test_a_cox_model_of_times_in_whole_years_has_efrons_ties(first, horizon):
 def test_a_cox_model_without_a_time_is_refused_by_the_outcomes_name():
     with pytest.raises(HepafedError, match=r"outcomes\.event: a Cox model needs"):
         Trained(study_of("cox", VARIABLES), patients(100))
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_cox_converges_with_strong_effects_outliers_and_times_in_days(seed):
+    random = np.random.default_rng(seed)
+    x, marker = random.normal(size=1500), random.lognormal(0, 1, 1500).clip(0, 100)
+    time = np.ceil(random.exponential(9000 * np.exp(-1.5 * x - 0.8 * np.log(marker))))
+    last = random.integers(500, 4000, 1500)
+    frame = frame_of(x=x, marker=marker, time=np.minimum(time, last), status=1 * (time <= last))
+    variables = {"x": NUMBER, "marker": {"type": "number", "range": [0, 100]}}
+    trained = Trained(study_of("cox", variables, TIMED | {"horizon": 1825}), frame)
+    theirs = CoxPHFitter().fit(
+        frame[["x", "marker", "time", "status"]], "time", "status", fit_options={"step_size": 0.3}
+    )
+    ours = [term.effect.value for term in trained.function.equations(trained.fitted)[0].terms]
+    assert (abs(ours - theirs.params_) < 0.1 * theirs.standard_errors_).all()

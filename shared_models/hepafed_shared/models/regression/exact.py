@@ -24,7 +24,8 @@ _DAMPING = 4.0
 """A ridge on the first step alone, so that its noise cannot throw a rare column far."""
 _MOVED = 0.1
 """The information is asked again once patients' predictors have moved by about this much."""
-_WITH_INFORMATION = 4
+_STRIDE = 1.0
+_WITH_INFORMATION = 5
 """It is asked in these first steps only."""
 _CHOICES = 3
 """A prior that the data choose is chosen anew in these first steps."""
@@ -55,7 +56,8 @@ def solve(
     damping = np.diag(_DAMPING * (np.arange(kept.sum()) >= count))
     first = Newton(start[kept], prior.penalty + damping)
     first.update(Likelihood(found.value, found.gradient[kept], found.information[kept][:, kept]))
-    fit, prior = yield from _converge(asking, first.point, prior, errors)
+    point = _held_back(start[kept], first.point, found.information[kept][:, kept], count)
+    fit, prior = yield from _converge(asking, point, prior, errors)
     if covariance:
         fit = yield from _with_covariance(asking, fit, prior)
 
@@ -113,9 +115,9 @@ def _converge(
         newton.update(found)
         if newton.fit:
             break
-        last, before, point = found, point, newton.point
-        moved = (point - asked_at) @ last.information @ (point - asked_at)
-        if done < _WITH_INFORMATION and moved > _MOVED**2 * np.diag(last.information)[:count].sum():
+        last, before = found, point
+        point = newton.point = _held_back(before, newton.point, last.information, count)
+        if done < _WITH_INFORMATION and _moved(point - asked_at, last.information, count) > _MOVED:
             found, asked_at = (yield from asking.likelihood("information", point)), point
         else:
             found = yield from asking.likelihood("gradient", point)
@@ -123,6 +125,16 @@ def _converge(
             found = found._replace(information=mended)
     assert newton.fit
     return newton.fit, prior
+
+
+def _moved(step: Floats, information: Floats, intercepts: int) -> float:
+    """How far a step moves a typical patient's predictor."""
+    return math.sqrt(step @ information @ step / max(np.diag(information)[:intercepts].sum(), 1e-9))
+
+
+def _held_back(point: Floats, aim: Floats, information: Floats, intercepts: int) -> Floats:
+    """A hazard grows exponentially, so a full step from afar can overshoot by a long way."""
+    return point + (aim - point) / max(1, _moved(aim - point, information, intercepts) / _STRIDE)
 
 
 def _with_covariance(asking: _Asking, fit: Fit, prior: Prior) -> Program[Fit]:
