@@ -2,8 +2,8 @@
 
 Usage, from the checkout: python -m benchmarks.commands [small] [patients] [variables] [sites] ...
 
-Studies are drafted by `init`. AI-AVB, the default, runs for 5 rounds, so that `simulate` shows the
-work around the rounds, and "a round" the median of the rounds themselves.
+Studies are drafted by `init`, and run AI-AVB for 5 rounds, so that `simulate` shows the work
+around the rounds, and "a round" the median of the rounds themselves.
 """
 
 import argparse
@@ -29,6 +29,7 @@ SHAPES = {  # Patients, variables and sites.
 }
 MAIN = "from hepafed.cli import main; main()"
 COMMAND = [sys.executable, "-c", MAIN]
+NETWORK = "model.kind=ai-avb"
 PRIVATE = ["privacy.epsilon=3", "training.sampling_rate=0.2"]
 """Without a sampling rate, a private study takes no rounds."""
 API = """
@@ -70,7 +71,8 @@ def timed(*arguments: object) -> str:
 
 
 def round_seconds(study: Path, data: Path, settings: list[str]) -> float:
-    return float(subprocess.check_output([sys.executable, "-c", API, study, data, *settings]))
+    command = [sys.executable, "-c", API, study, data, NETWORK, *settings]
+    return float(subprocess.check_output(command))
 
 
 def measure(shape: tuple[int, int, int], folder: Path, settings: list[str]) -> None:
@@ -79,7 +81,7 @@ def measure(shape: tuple[int, int, int], folder: Path, settings: list[str]) -> N
     code = f"from benchmarks.commands import *; write_table(Path({str(data)!r}), *{shape})"
     subprocess.run([sys.executable, "-c", code], check=True)
     print("{:,} patients, {} variables, {} sites".format(*shape), flush=True)
-    changes = [word for own in ("training.rounds=5", *settings) for word in ("--set", own)]
+    changes = [word for own in (NETWORK, "training.rounds=5", *settings) for word in ("--set", own)]
     for arguments in (
         ("init", data, "--outcome", "died", "--out", study),
         ("check", study, "--data", data),

@@ -4,7 +4,8 @@ Usage, from the checkout: python -m benchmarks.releases large|daemons [--other P
 
 PYTHON is the interpreter of an environment that has the other release. `large` simulates a private
 study of a large table, and gives its AUC on new patients. `daemons` runs the AVB study among real
-daemons over TLS. Both use commands alone, and include the report.
+daemons over TLS. Both use commands alone, and include the report. Python runs isolated, or the
+other release would import this checkout.
 """
 
 import argparse
@@ -35,7 +36,7 @@ for arguments in json.loads(sys.argv[1]):
 def untimed(python: str, *commands: list[object]) -> None:
     """All in one process, which saves each its imports."""
     words = json.dumps([list(map(str, own)) for own in commands])
-    subprocess.run([python, "-c", _IN_TURN, words], check=True, stdout=subprocess.DEVNULL)
+    subprocess.run([python, "-Ic", _IN_TURN, words], check=True, stdout=subprocess.DEVNULL)
 
 
 def large(python: str, options: argparse.Namespace) -> dict[str, float]:
@@ -47,7 +48,8 @@ def large(python: str, options: argparse.Namespace) -> dict[str, float]:
     began = time.perf_counter()
     words = ["simulate", "study.toml", "--data", "table.csv", "--out", "run"]
     private = ["--set", f"privacy.epsilon={options.epsilon or 3.0}"]
-    subprocess.run([python, "-c", MAIN, *words, *private], check=True, stdout=subprocess.DEVNULL)
+    private += ["--set", f"model.kind={options.kind}"] if options.kind else []
+    subprocess.run([python, "-Ic", MAIN, *words, *private], check=True, stdout=subprocess.DEVNULL)
     took = time.perf_counter() - began
     untimed(python, ["predict", "run", "new.csv", "--out", "risks.csv"])
     print(f"  AUC {roc_auc_score(rows.died[:20_000], pd.read_csv('risks.csv').died_risk):.4f}")
@@ -71,12 +73,12 @@ def daemons(python: str, options: argparse.Namespace) -> dict[str, float]:
     )
     with Processes(Path.cwd()) as live:
         started = time.perf_counter()
-        live.spawn("coordinator", [python, "-c", MAIN, "coordinator", "start", "lead"])
+        live.spawn("coordinator", [python, "-Ic", MAIN, "coordinator", "start", "lead"])
         for name in exports:
-            live.spawn(name, [python, "-c", MAIN, "site", "start", name])
+            live.spawn(name, [python, "-Ic", MAIN, "site", "start", name])
         until(lambda: all("Connected to" in live.log(n) for n in exports), "the sites", 900, 0.2)
         began, words = time.perf_counter(), ["coordinator", "run", "lead", "proposal.json"]
-        if live.spawn("run", [python, "-c", MAIN, *words, "--out", "run"]).wait():
+        if live.spawn("run", [python, "-Ic", MAIN, *words, "--out", "run"]).wait():
             sys.exit(live.log("run"))
         ended = time.perf_counter()
     # A release may import its model's code when a daemon starts, or when a study first needs it.
@@ -88,13 +90,13 @@ def main() -> None:
     parser.add_argument("study", choices=["large", "daemons"])
     parser.add_argument("--other", metavar="PYTHON", type=Path, help="the other release's")
     parser.add_argument("--patients", type=int, default=300_000, help="of the large study")
+    parser.add_argument("--kind", help="of the large study's model, in place of what init drafts")
     parser.add_argument("--sites", type=int, default=30, help="how many daemons")
     parser.add_argument("--epsilon", type=float, help="3 for the large study, and else none")
     options = parser.parse_args()
     found = []
     for python in [sys.executable, *([str(options.other.absolute())] if options.other else [])]:
         print(python, flush=True)
-        # Elsewhere than in the checkout, whose packages the other release would import.
         with tempfile.TemporaryDirectory() as folder, chdir(folder):
             found.append({"large": large, "daemons": daemons}[options.study](python, options))
             print(f"  {json.loads(Path('run/results.json').read_bytes())['exchanges']} exchanges")
