@@ -81,7 +81,7 @@ if sys.argv[3] == "threaded":
     threading.Thread(target=threading.Event().wait, daemon=True).start()
 print(workers.may_fork(), flush=True)
 def wait(progress):
-    if progress.stage == "training":
+    if progress.stage == "regression":
         print("training", flush=True)
         sys.stdin.readline()
 print(weights(rehearse(consortium, on_progress=wait)) == weights(alone))
@@ -117,7 +117,7 @@ def test_workers_end_when_the_simulation_is_killed(tmp_path):
 @pytest.mark.slow
 def test_a_worker_that_dies_ends_the_run(tmp_path, forking):
     def kill(progress):
-        if progress.stage == "training":
+        if progress.stage == "regression":
             os.kill(multiprocessing.active_children()[0].pid, signal.SIGKILL)
 
     with pytest.raises(HepafedError, match="run out of memory"):
