@@ -103,6 +103,15 @@ def test_a_cox_model_of_times_in_whole_years_has_efrons_ties(first, horizon):
     assert trained.risks(frame).mean() == pytest.approx(1 - survival, abs=0.01)
 
 
+def test_a_private_cox_model_of_times_in_whole_years_has_the_right_risk():
+    random = np.random.default_rng(0)
+    x, last = random.normal(size=4000), random.integers(1, 10, 4000)
+    year = np.ceil(random.exponential(4 * np.exp(-0.7 * x)))
+    frame = frame_of(x=x, status=1 * (year <= last), time=np.minimum(year, last))
+    trained = Trained(study_of("cox", {"x": NUMBER}, TIMED, privacy={"epsilon": 8}), frame)
+    assert trained.risks(frame).mean() == pytest.approx((year <= 3).mean(), abs=0.02)
+
+
 def test_a_cox_model_without_a_time_is_refused_by_the_outcomes_name():
     with pytest.raises(HepafedError, match=r"outcomes\.event: a Cox model needs"):
         Trained(study_of("cox", VARIABLES), patients(100))

@@ -55,6 +55,7 @@ STUDIES = {
         ["training.start=scratch", 'validation.held_out=["hospital-03"]'],
     ),
     "private graph": ("decompensation", 0.05, ["privacy.epsilon=30", "training.start=scratch"]),
+    "by site": ("avb", 0.3, ["model={kind='logistic'}", "validation.folds=sites"]),
     "private count": ("avb", 0.1, ["model={kind='none'}", "privacy.epsilon=30"]),
     "boosted": ("avb", 0.5, ["model={kind='boosted',trees=2}"]),
     "private boosted": (
@@ -157,6 +158,7 @@ def _crafted(value, random, factor):
 def _answer(query, rows):
     try:
         with np.errstate(all="ignore"):
+            query.size(rows.study)  # A site refuses here what is malformed, before it reads a row.
             return query.answer(rows, RandomSource(np.random.default_rng(0), lambda values: values))
     except ValueError:
         return None

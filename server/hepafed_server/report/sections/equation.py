@@ -70,7 +70,7 @@ def _figure(value: float, digits: int = 5) -> str:
 def _with_interval(estimate: Estimate) -> str:
     """With enough digits to tell a ratio for one small unit from 1."""
     assert estimate.interval
-    digits = int(np.clip(1 - math.floor(math.log10(max(np.ptp(estimate.interval), 1e-9))), 2, 8))
+    digits = int(np.clip(1 - math.floor(math.log10(max(np.ptp(estimate.interval), 1e-15))), 2, 14))
     value, low, high = (
         f"{each:.{digits}f}" if each < 1000 else "over 1,000"
         for each in (estimate.value, *estimate.interval)

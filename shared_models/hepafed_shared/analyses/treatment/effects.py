@@ -98,7 +98,8 @@ class Effect:
         gate, table = Gate.of(study), compared.tables[outcome]
         crude, constant = table.hazard_ratio(gate, group)
         p = None if crude == gate.withheld else survival.log_rank(table.arms(group))
-        log_rank = crude if p is None and isinstance(crude, Absent) else panel.obstacle or p or 0.0
+        why = crude if isinstance(crude, Absent) else Absent.because("the times do not differ")
+        log_rank = why if p is None else panel.obstacle or p
         if panel.obstacle and isinstance(crude, Estimate):
             crude, constant = panel.obstacle, None
         ratios, adjusted = Ratios.of(study, compared, outcome, group, crude), None

@@ -81,9 +81,13 @@ class Target(Frozen):
             labels = soft_labels(rows, self.encoding, "training")[:, head, None]
             return Table("logistic", columns, usual, np.nan_to_num(labels), 1.0 * ~np.isnan(labels))
         seen = FollowUp.of(rows.of("training"), self.outcome).until(self.cause.until or np.inf)
-        cuts = np.sort(self.cause.cuts)
+        cuts, time = np.sort(self.cause.cuts), seen.time
+        if (
+            rows.study.private
+        ):  # Noise hides the ties, so a whole time stands for its unit's middle.
+            time = time - 0.5 * ((seen.status > 0) & (time % 1 == 0))
         # Time 0 counts as nearly all of a timeline's first cell, or its rate would be infinite.
-        time = np.maximum(seen.time, 9e-4 * (rows.study.outcomes[self.outcome].horizon or 1))
+        time = np.maximum(time, 9e-4 * (rows.study.outcomes[self.outcome].horizon or 1))
         at_risk = np.nan_to_num(exposures(cuts, 0, time))
         ended = np.searchsorted(cuts, time)[:, None] == np.arange(len(cuts) + 1)
         events = ended & (seen.status == self.cause.status)[:, None]
