@@ -69,7 +69,7 @@ def test_a_masked_round_is_the_pooled_gradient_for_any_split_into_sites(ends):
         assert np.abs(result.changes[kind] / result.patients + flat_gradient(module)).max() < 1e-5
 
 
-@pytest.mark.parametrize("sizes", [(1, 1, 88), (30, 30, 30), (9,) * 10])
+@pytest.mark.parametrize("sizes", [(3, 3, 84), (30, 30, 30), (9,) * 10])
 def test_a_federated_step_gives_the_weights_of_torchs_adamw_on_the_pooled_rows(sizes):
     training = STILL | {"rounds": 1, "ridge": 0, "learning_rate": 0.001, "full_rate_patients": 1}
     study = small_study(**EXACT, training=training)

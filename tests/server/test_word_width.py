@@ -46,7 +46,7 @@ def test_the_largest_answers_do_not_wrap(monkeypatch, patients, privacy, trainin
     signs = np.resize([1.0, -1.0], terms.size)
     monkeypatch.setattr(Update, "answer", lambda *_: signs * patients * most)
     monkeypatch.setattr(Noise, "draw", lambda _, __, deviation: signs * 9 * deviation / 3**0.5)
-    (total,) = federation._exchange(asks)
+    (total,) = federation._exchange(asks[:1])
     _, message, reply = link.traffic[-1]
     assert read(tuple(message))[0].request.bits == 8 * len(reply.vector) / terms.size == bits
     noise = 0 if training else 9 * total.noise

@@ -4,6 +4,7 @@ import base64
 import re
 import shutil
 import subprocess
+import unicodedata
 from contextlib import contextmanager
 
 import pytest
@@ -113,7 +114,7 @@ class Browser:
         command = ["pdftotext", "-bbox", "-", "-"]
         boxes = subprocess.run(command, input=self.pdf(), capture_output=True, check=True).stdout
         pages = []
-        for page in boxes.decode().split("<page ")[1:]:
+        for page in unicodedata.normalize("NFKC", boxes.decode()).split("<page ")[1:]:
             words = [(float(y) / 842, w) for y, w in re.findall(r'yMax="(.*?)">(.*?)<', page)]
             words = [(y, word) for y, word in words if y < 0.955]  # Not the page's number.
             pages.append((" ".join(w for _, w in words), max((y for y, _ in words), default=0)))

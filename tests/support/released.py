@@ -54,6 +54,8 @@ def run_released(root, script, *arguments):
         pytest.skip("the checkout lacks the released commit")
     with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as tar:
         tar.extractall(code := root / "code", filter="data")
+    (installed := code / "hepafed-0.1.0.dist-info").mkdir(exist_ok=True)
+    (installed / "METADATA").write_text("Metadata-Version: 2.1\nName: hepafed\nVersion: 0.1.0\n")
     path = os.pathsep.join(str(code / package) for package in PACKAGES)
     own = {"PYTHONPATH": path, "NO_PROXY": "localhost,127.0.0.1"}
     subprocess.run(

@@ -35,11 +35,11 @@ STUDIES = {
     ),
     "boosted": (
         {
-            "model": {"kind": "boosted", "trees": 2, "smallest_leaf": 8},
+            "model": {"kind": "boosted", "trees": 2, "smallest_leaf": 25},
             "validation": {"held_out": [], "tuning_share": 0.25},
             "comparison": None,
         },
-        {"sites": 3, "size": 100},
+        {"sites": 3, "size": 170},
     ),
     "cox": (
         {"model": {"kind": "cox"}, "validation": {"internal_share": 0.6}, "comparison": None},

@@ -14,6 +14,7 @@ from hepafed_simulation.simulate import assemble, rehearse
 from tests.support.models import tensors
 
 needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA device")
+PRIVATE = ["privacy.epsilon=3", "training.sampling_rate=0.2"]
 
 
 @pytest.fixture(scope="module", params=[("avb", 0.5), ("decompensation", 0.05)], ids=lambda p: p[0])
@@ -29,7 +30,7 @@ def preset(request, tmp_path_factory):
 
 def trained(consortium):
     rows = pooled.pool(pooled.centralized(consortium.proposal.study), consortium.patients)
-    return pooled.run_pooled(fit, rows).model
+    return pooled.run_pooled(fit, rows).model.only(rows.study.model.kind)
 
 
 @pytest.mark.slow
@@ -50,7 +51,7 @@ def test_a_step_leaves_no_tensor_on_another_device(preset):
 @pytest.mark.slow
 @pytest.mark.cuda
 @needs_cuda
-@pytest.mark.parametrize("settings", [[], ["privacy.epsilon=3"]])
+@pytest.mark.parametrize("settings", [[], PRIVATE])
 def test_an_update_on_the_gpu_is_the_cpus(preset, settings):
     consortium, answers = preset(*settings), []
     update = Update(model=trained(consortium), sampling_rate=0.2)
@@ -64,7 +65,7 @@ def test_an_update_on_the_gpu_is_the_cpus(preset, settings):
 @pytest.mark.cuda
 @needs_cuda
 def test_a_private_study_on_the_gpu_repeats_to_the_bit(preset):
-    first, second = (rehearse(preset("privacy.epsilon=3", device="cuda")) for _ in range(2))
+    first, second = (rehearse(preset(*PRIVATE, device="cuda")) for _ in range(2))
     assert first.results == second.results
     for kind, fitted in first.bundle.model.fitted.items():
         assert (fitted.weights == second.bundle.model.fitted[kind].weights).all()
