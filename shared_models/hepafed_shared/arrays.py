@@ -4,6 +4,8 @@ A model is stored or sent as JSON in which each array is a name, beside a safete
 the arrays themselves. Neither part can carry code.
 """
 
+from contextlib import AbstractContextManager
+from functools import cache
 from typing import Annotated, Any
 
 import numpy as np
@@ -17,6 +19,7 @@ from pydantic import (
     SerializationInfo,
     ValidationInfo,
 )
+from threadpoolctl import ThreadpoolController
 
 Floats = NDArray[np.floating[Any]]
 Ints = NDArray[np.integer[Any]]
@@ -66,3 +69,13 @@ def unpack(packed: bytes) -> tuple[bytes, dict[str, Floats]]:
     """The JSON, and the arrays to validate it with as `context`."""
     arrays = safetensors.numpy.load(packed)
     return arrays.pop("json").tobytes(), arrays
+
+
+_thread_pools = cache(ThreadpoolController)
+
+
+def one_thread() -> AbstractContextManager[object]:
+    """For matrix products. With more, their last bits would depend on the machine's cores, and
+    sites that share those cores would slow each other down."""
+    limits: AbstractContextManager[object] = _thread_pools().limit(limits=1, user_api="blas")
+    return limits

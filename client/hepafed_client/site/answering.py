@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from hepafed_shared.arrays import Floats, Words
+from hepafed_shared.arrays import Floats, Words, one_thread
 from hepafed_shared.privacy.keys import SiteSecret, derive
 from hepafed_shared.privacy.masks import Masker
 from hepafed_shared.privacy.noise import Noise
@@ -24,7 +24,8 @@ class Answerer:
 
     def vector(self, asks: list[Ask], bits: fixed_point.Bits, request_digest: bytes) -> bytes:
         """The masked answers to one request's `asks`, in words of so many bits."""
-        parts = [self._words(ask, request_digest + i.to_bytes(4)) for i, ask in enumerate(asks)]
+        with one_thread():
+            parts = [self._words(ask, request_digest + i.to_bytes(4)) for i, ask in enumerate(asks)]
         words = np.concatenate(parts, dtype=fixed_point.word(bits))
         self._masker.mask(words, asks[0].sites, request_digest)
         return words.tobytes()

@@ -14,7 +14,7 @@ import numpy as np
 from hepafed_server.transport.journal import Exchange, Journal
 from hepafed_server.transport.link import Link
 from hepafed_server.transport.losses import Losses
-from hepafed_shared.arrays import Words, unpack
+from hepafed_shared.arrays import Words, one_thread, unpack
 from hepafed_shared.errors import HepafedError
 from hepafed_shared.protocol import fixed_point
 from hepafed_shared.protocol.plan import Plan, SumEncoding
@@ -114,7 +114,7 @@ class Federation:
         while True:
             plan, self._summed, self._forgone = self._plan, set(), set()
             self.absences = absences.copy()
-            with suppress(_RestartError):
+            with suppress(_RestartError), one_thread():
                 result = drive(program(plan), self._exchange)
                 self._fitting = False  # The model is the first stage.
                 return Stage(result, plan, self._summed, self._forgone)

@@ -5,6 +5,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterable
 from decimal import Decimal
+from functools import lru_cache
 from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, StrictBool, StrictFloat, StrictInt, model_validator
@@ -19,6 +20,7 @@ DetectionLimits = Literal["limit", "half", "missing"]
 _DECIMAL = re.compile(r"[+-]?\d{1,28}(\.\d{0,28})?")
 
 
+@lru_cache(maxsize=4096, typed=True)
 def token(level: Level) -> str:
     """What two spellings of one level share: "Male " is "male", and "1.0" is 1."""
     text = " ".join(unicodedata.normalize("NFKC", str(level)).casefold().split())

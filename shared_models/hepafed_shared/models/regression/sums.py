@@ -82,12 +82,11 @@ class TargetRegression(Statistic):
 
     def noise(self) -> Floats:
         """In the information's triangle. Each of many intervals has a small part of a variance."""
-        rows, count = np.triu_indices(len(self.point))[0], self.target.intercepts
-        if self.wanted == "first":
-            return np.full(len(rows), 2 * self._unit)
-        deviations, lone = np.zeros(len(rows)), list(self.lone)
-        deviations[lone] = self._unit
-        deviations[(rows < count) & (self.wanted == "observed")] /= math.sqrt(count)
+        size, count = len(self.point), self.target.intercepts
+        deviations = np.full(math.comb(size + 1, 2), 2 * self._unit * (self.wanted == "first"))
+        deviations[np.array(self.lone, np.intp)] = self._unit
+        if self.wanted == "observed":
+            deviations[: len(deviations) - math.comb(size - count + 1, 2)] /= math.sqrt(count)
         return deviations
 
     def read(self, total: Floats) -> Likelihood:
