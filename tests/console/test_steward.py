@@ -193,7 +193,7 @@ def test_the_mapping_of_a_read_only_export_is_kept_in_the_sites_folder(
 def test_the_policy_is_changed_in_its_file_and_logged(folders, steward):
     site, tab = folders.sites["a"], steward().open("/policy")
     before = site.settings_file.read_text()
-    assert "greater than 0" in tab.send("save", lifetime_epsilon="-1").text
+    assert "should be above 0" in tab.send("save", lifetime_epsilon="-1").text
     assert site.settings_file.read_text() == before
     saved = tab.send("save", lifetime_epsilon="8", min_cell="10", by="Li Na")
     assert "new identity file" in saved.text

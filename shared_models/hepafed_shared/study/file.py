@@ -4,16 +4,15 @@ import json
 import re
 import tomllib
 import zipfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Any, TypeVar, get_args
+from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
-from pydantic_core import ErrorDetails
 
 from hepafed_shared.errors import HepafedError
 from hepafed_shared.study import extensions
-from hepafed_shared.study.declarations import suggestion
+from hepafed_shared.study.problems import described, may_hold_password
 from hepafed_shared.study.schema import Study
 from hepafed_shared.study.settings import Model
 from hepafed_shared.study.spelling import respell
@@ -91,7 +90,7 @@ def _line_of(error: Exception, text: str) -> str:
     """
     numbers = re.findall(r"at line (\d+)", str(error))
     lines = [text.split("\n")[int(at) - 1][:200] for at in numbers]
-    return "".join(f"\n  {line!r}" for line in lines if not re.search("(?i)://|password", line))
+    return "".join(f"\n  {line!r}" for line in lines if not may_hold_password(line))
 
 
 def validated(kind: type[ModelT], document: dict[str, Any], source: str) -> ModelT:
@@ -105,7 +104,7 @@ def validated(kind: type[ModelT], document: dict[str, Any], source: str) -> Mode
         except ValidationError as error:
             problems = error.errors()
         if not sum(respell(document, problem) for problem in problems):
-            lines = dict.fromkeys(_describe(kind, document, problem) for problem in problems)
+            lines = described(kind, document, problems)
             raise HepafedError(f"{source}:\n" + "\n".join(f"  {line}" for line in lines))
 
 
@@ -132,47 +131,3 @@ def typed_value(text: str) -> Any:
         return tomllib.loads(f"value = {text}")["value"]
     except tomllib.TOMLDecodeError:
         return text.strip()
-
-
-def _describe(kind: type[BaseModel], document: dict[str, Any], problem: ErrorDetails) -> str:
-    # Pydantic's location also names the members of unions that it tried. Keep the user's keys.
-    keys: list[str] = []
-    node: Any = document
-    for step in problem["loc"]:
-        if isinstance(node, dict) and step in node:
-            keys.append(str(step))
-            node = node[step]
-    message = problem["msg"].removeprefix("Value error, ")
-    if problem["type"] == "extra_forbidden":
-        message = f"unknown key. {suggestion(keys[-1], _keys_at(kind, keys[:-1]))}"
-    elif problem["type"] == "missing" and isinstance(problem["loc"][-1], str):
-        keys.append(problem["loc"][-1])
-        message = "this key is required"
-    elif problem["type"] in ("union_tag_invalid", "union_tag_not_found"):
-        message = 'needs type = "number" or type = "category"'
-    elif problem["type"] == "too_short" and problem["input"] == []:
-        message = "this is empty. List the values that belong here"
-    elif problem["type"] == "tuple_type":
-        message = "should be a list, in square brackets"
-    elif problem["loc"] and problem["loc"][-1] in ("bool", "int", "float", "str"):
-        message = "each value should be a number, or text in quotation marks"
-    elif problem["type"] in ("model_type", "dict_type", "model_attributes_type"):
-        message = "should be a section, or keys and values in curly brackets"
-    return f"{'.'.join(keys)}: {message}" if keys else message
-
-
-def _keys_at(kind: type[BaseModel], path: list[str]) -> list[str]:
-    """The keys that the section at `path` accepts."""
-    models = [kind]
-    for key in path:
-        fields = [model.model_fields[key] for model in models if key in model.model_fields]
-        # A key that is no field is the user's own name for a variable or an outcome.
-        models = [inner for field in fields for inner in _models_in(field.annotation)] or models
-    return list(dict.fromkeys(key for model in models for key in model.model_fields))
-
-
-def _models_in(annotation: object) -> Iterator[type[BaseModel]]:
-    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
-        yield annotation
-    for argument in get_args(annotation):
-        yield from _models_in(argument)

@@ -58,9 +58,11 @@ class Condition(Codes):
 class DrugClass(Frozen):
     label: str | None = None
     atc: tuple[Annotated[str, StringConstraints(to_upper=True, pattern=f"(?i)^{ATC}$")], ...] = (
-        Field((), max_length=MOST_CODES)
+        Field((), max_length=MOST_CODES, description='an ATC code or its start, such as "C10AA"')
     )
-    names: tuple[Annotated[str, Field(pattern=r"\w")], ...] = Field((), max_length=MOST_CODES)
+    names: tuple[Annotated[str, Field(pattern=r"\w")], ...] = Field(
+        (), max_length=MOST_CODES, description="a drug's name"
+    )
     """Each is looked for as whole words in the drug's name."""
     max_dose: StrictFloat | None = Field(None, gt=0)
     """The largest believable daily dose. Without it, the dose is not an input."""

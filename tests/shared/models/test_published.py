@@ -109,7 +109,7 @@ def test_the_checksum_covers_the_transformations():
         ({"above": 200}, "the same over its whole range"),
         ({"above": 60, "log": "e"}, "not several of these"),
         ({"coefficient": 5.0}, "gets a risk of 1.0000"),
-        ({"coefficient": "__import__('os')"}, "valid number"),
+        ({"coefficient": "__import__('os')"}, "coefficient: should be a number"),
         ({"powers": 2}, "unknown key"),
     ],
 )

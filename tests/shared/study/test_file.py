@@ -23,7 +23,7 @@ def test_a_resaved_study_is_the_same_study(tmp_path, encoding, ending):
         (STUDY_TEXT.replace("name =", "name\u00a0="), r"name\\xa0="),
         (f"{STUDY_TEXT}[privacy]\nepsilon = 0,5\n", "epsilon = 0,5"),
         (STUDY_TEXT.replace("[18, 90]", "[18,5, 90]"), "variables.age.range"),
-        (STUDY_TEXT.replace("[1]", "[[1]]"), "each value should be a number, or text"),
+        (STUDY_TEXT.replace("[1]", "[[1]]"), "each value should be .*a number, or text"),
         (STUDY_TEXT.replace("patient_id", "patientid"), "Did you mean 'patient_id'"),
         (f"privacy = 3\n{STUDY_TEXT}", "privacy: should be a section"),
         ("x = " + "[" * 5000, "not valid TOML"),
@@ -67,7 +67,7 @@ delta = 1e-6
     )
     one, other = (load_study(saved(tmp_path, text, name="study.toml")) for text in (plain, typed))
     assert resolved(one) == resolved(other)
-    with pytest.raises(HepafedError, match="horizon: Input should be a valid number"):
+    with pytest.raises(HepafedError, match='horizon: should be a number, not "1,5"'):
         load_study(saved(tmp_path, STUDY_TEXT.replace("365", '"1,5"'), name="study.toml"))
 
 
