@@ -49,6 +49,9 @@ def test_the_tutorial_leads_from_a_count_to_a_validated_model(tmp_path, monkeypa
 
     assert "549 patients at 4 sites: 0 problems, 0 warnings" in dict(printed)["check"]
     assert results_of("count")["cohorts"]["eligible"]["patients"] == 549
+    for figure in ("need 756 patients", "0.65 (0.49 to 0.86)", " 0.71"):
+        assert figure in " ".join(TUTORIAL.split())
+        assert any(figure in output for name, output in printed if name == "simulate")
     assert Path("sweep/sweep.html").is_file()
     assert "Positive nodes" in Path("why.html").read_text(encoding="utf-8")
 
