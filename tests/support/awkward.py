@@ -48,8 +48,9 @@ def awkward_study(**sections):
     return Study.model_validate(document | changed)
 
 
-def awkward_table(seed=0, size=120, sites=4, treated=0.5, followed=1500):
-    """Site 0 is held out by default. `treated` is the novel drug's share among the older half."""
+def awkward_table(seed=0, size=120, sites=4, treated=0.5, followed=1500, held_out_deaths=None):
+    """Site 0 is held out by default, and has at most `held_out_deaths`. `treated` is the novel
+    drug's share among the older half."""
     random = np.random.default_rng(seed)
     age = random.normal(60, 12, size).clip(20, 100)
     death = random.exponential(450 * np.exp((60 - age) / 12))
@@ -75,6 +76,9 @@ def awkward_table(seed=0, size=120, sites=4, treated=0.5, followed=1500):
             "rash": (random.random(size) < 0.3).astype(int),
         }
     )
+    if held_out_deaths is not None:
+        deaths = table.query("site == '0' and died == 1").sort_values("days").index
+        table.loc[deaths[held_out_deaths:], ["died", "days"]] = 0, 600.0
     rare = {
         "rare level": ("cause", "fluke", [1, 6]),
         "rare condition": ("c", 1, [2, 7, 9]),

@@ -7,7 +7,7 @@ term. A word *rests on* the patients whose term is not zero. Three things are fa
   values, which shows in that it moves when their numbers and times are nudged;
 - counts of a baseline variable within a stratum that small, which shows when the `TRACER` flips;
 - a small count at one of one or two held-out sites, left over when the training sites' are taken
-  from a count over all sites.
+  from a count over all sites. `subtraction` looks for their outcomes in any combination of words.
 
 Other counts may be small. So may a word whose `blur` is as large as any patient's term.
 """
@@ -29,6 +29,7 @@ from hepafed_shared.study.columns import Number
 from hepafed_shared.study.settings import FEWEST_SITES
 from hepafed_simulation.consortium import Consortium
 from tests.support.direct import DirectLink
+from tests.support.subtraction import held_out_outcomes
 
 TRACER = "tracer"
 """A category of two common levels that is no input, so flipping it changes no patient's group."""
@@ -130,7 +131,7 @@ class Terms:
                 f"{self._name(words[row])} word {words[row].index}, less the training sites' "
                 f"counts, is a held-out site's count of {self._who(who)}",
             )
-        return sorted(found.values())
+        return sorted([*found.values(), *held_out_outcomes(self)])
 
     def of(self, number, change=None):
         """A row for each word of one ask, and a column for each patient."""
@@ -165,10 +166,10 @@ class Terms:
         for number, ask in enumerate(self.asks):
             table = self.of(number)
             table[np.abs(table) < self.plan.encoding(ask).step] = 0  # Rounding loses these.
-            noise = np.broadcast_to(self._blur(ask, table), len(table))
+            noise = np.broadcast_to(self.blur(ask, table), len(table))
             clear = noise < np.abs(table).max(axis=1) * (1 - 1e-9)
             parts = [(table, False)]
-            if self._reads_the_tracer(ask):
+            if isinstance(ask.query, Statistic) and self.differs(number, self._traces):
                 moved = np.abs(self.of(number, _flipped) - table)
                 parts.append((moved * (_whole(moved) & _whole(table))[:, None], True))
             for part, traced in parts:
@@ -178,7 +179,7 @@ class Terms:
                 tables.append(part[kept])
         return words, np.vstack(tables)
 
-    def _blur(self, ask, table):
+    def blur(self, ask, table):
         """Each site adds its part of a deviation that may follow from its own answer."""
         if len(ask.sites) < FEWEST_SITES:
             return 0.0  # A site that answers alone adds none.
@@ -189,12 +190,12 @@ class Terms:
     def _site(self, site, change):
         return self.rows(site, tuple(range(len(self.sites[site]))), change)
 
-    def _reads_the_tracer(self, ask):
-        def answers(site):
-            return (_answer(ask.query, self._site(site, own), 0) for own in self._traces)
-
-        return isinstance(ask.query, Statistic) and not all(
-            np.array_equal(*answers(site)) for site in ask.sites
+    def differs(self, number, changes):
+        """Whether any site's answer tells these changes of its patients apart."""
+        ask = self.asks[number]
+        return any(
+            np.ptp([_answer(ask.query, self._site(site, own), 0) for own in changes], axis=0).any()
+            for site in ask.sites
         )
 
     def _tells(self, terms, *parts):

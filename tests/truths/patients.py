@@ -9,6 +9,7 @@ from scipy.special import expit
 from statsmodels.duration.survfunc import CumIncidenceRight
 
 from hepafed_shared.analyses.patients.strata import arm_names, group_names
+from hepafed_shared.protocol.held_out import subtractable
 from hepafed_shared.study.clinical.catalogue import characteristics
 from hepafed_shared.study.clinical.eligibility import first_failed, in_words
 from hepafed_shared.study.clinical.scores import with_scores
@@ -180,7 +181,8 @@ def _column(pooled, head):
         patients = grouped(pooled, title)
     elif title.lower() in ("training", "internal", "external"):
         patients = frame(pooled, title.lower())
-        if title == "External" and sites_in(pooled, "external") == 2:
+        two = title == "External" and sites_in(pooled, "external") == 2
+        if two or (title == "Training" and subtractable(pooled.study)):
             patients["by site"] = True  # As the table's note says, its risks are the sites' mean.
     else:
         study, patients = pooled.study, frame(pooled, "eligible")

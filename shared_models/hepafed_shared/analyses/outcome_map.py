@@ -84,9 +84,9 @@ class StackerSums(Statistic):
         return math.inf
 
     def tally(self, rows: Rows) -> Floats:
-        x = expit(self.score.model.logits(rows, self.score.kind, "training"))
+        x = expit(self.score.model.logits(rows, self.score.kind, "counted"))
         x[:, head := rows.study.predicted.index(self.score.outcome)] = 1
-        y = soft_labels(rows, self.score.model.encoding, "training")[:, head]
+        y = soft_labels(rows, self.score.model.encoding, "counted")[:, head]
         x, y = x[usable := np.isfinite(y + x.sum(1))], y[usable]
         found = glm.likelihood("logistic", x, y, self.coefficients)
         return np.asarray(np.r_[y.sum(), (1 - y).sum(), found.flat()])

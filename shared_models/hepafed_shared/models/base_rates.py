@@ -10,6 +10,7 @@ from hepafed_shared.arrays import Floats
 from hepafed_shared.disclosure.gate import Gate
 from hepafed_shared.models.labels import whole_labels
 from hepafed_shared.models.state import Encoding
+from hepafed_shared.protocol.held_out import uncounted_share
 from hepafed_shared.protocol.plan import Plan
 from hepafed_shared.protocol.program import Program
 from hepafed_shared.protocol.query import Statistic
@@ -20,7 +21,11 @@ from hepafed_shared.study.schema import Study
 
 
 class OutcomeCounts(Statistic):
-    """The training patients, then for each head those with the outcome, then those without."""
+    """The training patients, then for each head those with the outcome, then those without.
+
+    Where the outcomes may not be counted (see `held_out`), the first are blurred, by about as much
+    as the rates are rounded in any case. They are then also counted among the second.
+    """
 
     encoding: Encoding
 
@@ -30,15 +35,18 @@ class OutcomeCounts(Statistic):
     def sensitivity(self, study: Study) -> float:
         return math.sqrt(1 + len(study.predicted))
 
+    def blur(self, study: Study, answer: Floats) -> Floats | None:
+        deviations = np.r_[0, np.repeat([study.privacy.min_cell / 3, 0], len(study.predicted))]
+        return deviations if uncounted_share(study) else None
+
     def tally(self, rows: Rows) -> Floats:
         labels = whole_labels(rows, self.encoding, "training")
         for head, name in enumerate(rows.study.predicted):
             # A head that is too rare to train on predicts its rate, which it therefore needs.
             if (own := self.encoding.labellings.get(name)) and own.outcome is None:
                 labels[:, head] = rows.of("training").labels[name]
-        return np.concatenate(
-            [[len(labels)], (labels == 1).sum(0), (labels == 0).sum(0)], dtype=float
-        )
+        others = labels <= bool(uncounted_share(rows.study))
+        return np.concatenate([[len(labels)], (labels == 1).sum(0), others.sum(0)], dtype=float)
 
 
 @dataclass(frozen=True)
@@ -68,6 +76,7 @@ def base_rates(plan: Plan, sites: Sites, encoding: Encoding) -> Program[BaseRate
     total = yield from plan.ask("outcome counts", OutcomeCounts(encoding=encoding), sites)
     gate, min_cell = Gate.of(plan.study), plan.study.privacy.min_cell
     events, others = np.split(total.values[1:], 2)
+    others = others - events * bool(uncounted_share(plan.study))
     floor = max(total.noise, 1.0)
     events, others = np.maximum(events, floor), np.maximum(others, floor)
     known = events + others

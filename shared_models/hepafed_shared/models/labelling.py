@@ -13,6 +13,7 @@ from hepafed_shared.models.fitting import Fitting
 from hepafed_shared.models.regression.table import Target
 from hepafed_shared.models.state import Encoding, Hazard, Labelling
 from hepafed_shared.models.timelines import FEWEST_EVENTS
+from hepafed_shared.protocol.held_out import uncounted_share
 from hepafed_shared.protocol.plan import Plan
 from hepafed_shared.protocol.preprocessing import Form
 from hepafed_shared.protocol.program import Program, together
@@ -37,7 +38,7 @@ class LabelCounts(Statistic):
         return math.sqrt(self.size(study))
 
     def tally(self, rows: Rows) -> Floats:
-        labels = rows.of("training").labels[rows.study.predicted].fillna(-1).to_numpy().T
+        labels = rows.of("counted").labels[rows.study.predicted].fillna(-1).to_numpy().T
         gaps = [np.sum(first != second) for first, second in combinations(labels, 2)]
         return np.asarray(
             np.r_[(labels == 1).sum(axis=1), (labels == 0).sum(axis=1), gaps].astype(float)
@@ -70,6 +71,7 @@ def label_sources(plan: Plan, sites: Sites) -> Program[dict[str, str | None]]:
         if gate.small(*counts):
             sources[name] = None
     for (first, second), gap in zip(combinations(names, 2), gaps, strict=True):
+        gap = gap or bool(uncounted_share(plan.study))  # The uncounted may still differ.
         if gate.small(gap) and sources[first] and sources[second] == second:
             sources[second] = sources[first]
     return sources

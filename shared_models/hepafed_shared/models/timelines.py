@@ -52,7 +52,7 @@ class FollowUpCounts(Statistic):
     def tally(self, rows: Rows) -> Floats:
         parts = []
         for name, horizon in timed(rows.study).items():
-            seen, cuts = FollowUp.of(rows.of("training"), name), _cuts(rows.study, horizon)
+            seen, cuts = FollowUp.of(rows.of("counted"), name), _cuts(rows.study, horizon)
             time, status = seen.time[seen.known], seen.status[seen.known].astype(int)
             # A patient last seen on a cut has outlasted it, and an event on it has not.
             cell = np.where(

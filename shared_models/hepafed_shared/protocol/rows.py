@@ -6,6 +6,7 @@ from typing import Any, Literal, TypeVar
 import numpy as np
 
 from hepafed_shared.arrays import Bools
+from hepafed_shared.protocol.held_out import uncounted_share
 from hepafed_shared.protocol.patients import Patients
 from hepafed_shared.protocol.split import draws
 from hepafed_shared.study.clinical.eligibility import ELIGIBLE, first_failed
@@ -14,9 +15,12 @@ from hepafed_shared.study.schema import Study
 
 T = TypeVar("T")
 
-Cohort = Literal["fit", "tuning", "training", "internal", "external", "modelled", "eligible"]
+Cohort = Literal[
+    "fit", "tuning", "training", "counted", "internal", "external", "modelled", "eligible"
+]
 """Training is fit and tuning. Modelled is training, internal and external. Eligible adds the
-patients whom `training.include` leaves out."""
+patients whom `training.include` leaves out. Counted is training, or the part of it whose outcomes
+may be counted: see `held_out`."""
 
 _KEPT = 64
 
@@ -36,11 +40,14 @@ class Rows:
         modelled = eligible & self.screened.included
         internal = draw < study.validation.internal_share
         tuning = draw >= 1 - (1 - study.validation.internal_share) * study.validation.tuning_share
+        first = study.validation.internal_share
+        counted = draw >= first + (1 - first) * uncounted_share(study)
         here = modelled & (not held_out)
         self._masks: dict[Cohort, Bools] = {
             "fit": here & ~internal & ~tuning,
             "tuning": here & tuning,
             "training": here & ~internal,
+            "counted": here & counted,
             "internal": here & internal,
             "external": modelled & held_out,
             "modelled": modelled,

@@ -23,6 +23,14 @@ STUDIES = {
         {"validation": {"held_out": ["0", "1"], "internal_share": 0.0}},
         {"sites": 5, "size": 90, "treated": 0.05},
     ),
+    "few held-out events": (
+        {"validation": {"held_out": ["0", "1"]}, "comparison": {"adjust_for": []}},
+        {"sites": 5, "size": 120, "held_out_deaths": 3},
+    ),
+    "few held-out events in a regression": (
+        {"comparison": None, "regressions": {"r": {"outcome": "death", "covariates": ["age"]}}},
+        {"size": 120, "held_out_deaths": 3},
+    ),
     "network": (
         {
             "model": {"kind": "ai-avb", "widths": [4, 4, 8], "head": 8},

@@ -14,6 +14,7 @@ from hepafed_server.report.sections.flow_diagram import exclusions, flow_figure
 from hepafed_server.report.wording import Footnotes
 from hepafed_shared.analyses.patients.analysis import Description
 from hepafed_shared.analyses.patients.flow import Flow
+from hepafed_shared.analyses.patients.risks import by_site
 from hepafed_shared.analyses.patients.strata import risk_outcome
 from hepafed_shared.protocol.rows import Cohort, sites_with
 from hepafed_shared.stats.estimate import Absent
@@ -57,6 +58,11 @@ def _baseline_tables(study: Study, roles: Roles, found: Description) -> Iterator
         note = "Each cohort is compared with the training cohort." * table.columns[-1].compared
         if len(roles.held_out) == 2 and any(own.timed for own in study.outcomes.values()):
             note += " An external risk is the mean of the two sites' risks, weighted by their size."
+        if names := [study.label(name) for name in by_site(study)]:
+            note += (
+                " In the training cohort, the risk is the mean of the sites' risks, weighted by "
+                f"their size, for: {'; '.join(names)}."
+            )
         yield baseline_table(
             study, table, "baseline-by-cohort", ", by cohort" * study.modelled, note
         )

@@ -13,8 +13,9 @@ from hepafed_shared.analyses.patients.sizes import COHORTS, Strata, by_arm, expo
 from hepafed_shared.analyses.patients.strata import ByVariable, divided
 from hepafed_shared.analyses.performance.subgroups import sex_variable
 from hepafed_shared.arrays import Floats
+from hepafed_shared.protocol.held_out import subtractable, uncounted_share
 from hepafed_shared.protocol.plan import Plan
-from hepafed_shared.protocol.program import Program, together
+from hepafed_shared.protocol.program import Program, both, together
 from hepafed_shared.protocol.release import Release
 from hepafed_shared.protocol.rows import Cohort, sites_of
 from hepafed_shared.study.proposal import Roles
@@ -42,6 +43,11 @@ class Census:
                 return total
             total = np.sum([self.total(own, name) for own in COHORTS], axis=0)
         return total
+
+    def trained_on(self, name: str) -> Floats:
+        """The training cohort's outcomes by risk group, or if some are uncounted a lower bound."""
+        counts: Floats = self.of.get("counted", self.of["training"])[name][0]
+        return np.pad(counts, [(0, 2 - len(counts)), (0, 0)])
 
     def parts(self, name: str) -> Floats:
         """A row for each cohort, and one for the patients who are not modelled."""
@@ -103,13 +109,27 @@ def releases_of(
 
 def releases(study: Study, roles: Roles) -> Iterator[Release]:
     what = "counts of each category, outcome and missing value"
-    if exposed(study):
-        what = (
-            "counts of each category, outcome and missing value (all sites' less the training "
-            f"sites' give the outcomes at {' and '.join(roles.held_out)})"
+    if _guarded(study) and not uncounted_share(study):
+        what += (
+            " (all sites' less the training sites' give the predicted outcomes at "
+            f"{' and '.join(roles.held_out)}, and their times)"
         )
     # Characteristics and outcomes are asked apart, and the comparison reads the outcomes too.
-    return releases_of(study, roles, LevelCounts, "levels", what, 2 + bool(study.comparison))
+    readers = 1 + bool(study.comparison)
+    yield from releases_of(study, roles, LevelCounts, "levels", what, 1 + readers)
+    yield Release(
+        "counted levels",
+        "counts of each predicted outcome in " + "part of " * bool(uncounted_share(study)) + "the "
+        "training cohort",
+        LevelCounts,
+        (roles.training,),
+        readers * bool(_guarded(study)),
+        {"cohort": "counted"},
+    )
+
+
+def _guarded(study: Study) -> tuple[str, ...]:
+    return tuple(name for name in study.predicted if name in subtractable(study))
 
 
 def ask(
@@ -153,7 +173,7 @@ def count(plan: Plan, strata: Strata, names: Collection[str]) -> Program[Census]
         # The validation publishes outcomes by cohort and risk group, so the cell rule needs more.
         model = {"model": strata.model}
         arms = {"by_arm": True, "merged": strata.merged or (0, 0, 0)}
-        splits = {"training": model, "modelled": arms, "eligible": model}
+        splits = {"training": {} if _guarded(study) else model, "modelled": arms, "eligible": model}
     asked = {name: askable(study, strata, name) - {"external"} for name in names}
     query = LevelCounts(cohort="training", names=tuple(names))
     found = yield from ask(plan, strata, "levels", query, asked, splits)
@@ -170,23 +190,31 @@ def askable(study: Study, strata: Strata, name: str) -> set[Cohort]:
     """
     outcome, validated = name in study.outcomes, name in (*study.predicted, sex_variable(study))
     cohorts = {*COHORTS, *(TOTALS if outcome or strata.described else ())}
-    if not exposed(study) or "eligible" not in cohorts or not np.isnan(strata.external[name]).any():
+    mixed = name in subtractable(study) if outcome else exposed(study) and "eligible" in cohorts
+    if not mixed or not np.isnan(strata.external[name]).any():
         return cohorts
     if strata.cohorts["internal"] and not validated:
         return cohorts - {"internal"}
-    if not outcome:
-        return cohorts - set(TOTALS)
-    return cohorts if validated else cohorts - {"training"}
+    return cohorts - ({"training"} if outcome else set(TOTALS))
 
 
 def take(plan: Plan, context: Context, strata: Strata | None = None) -> Program[Census]:
     """The outcomes. Where a risk group is too small to be described, the first has everyone."""
     strata = strata or (yield from size(plan, context))
-    found = yield from count(plan, strata, plan.study.outcomes)
-    of = {cohort: dict(own) for cohort, own in found.of.items()}
+    found, counted = yield from both(
+        count(plan, strata, plan.study.outcomes), _counted(plan, strata)
+    )
+    of = {cohort: dict(own) for cohort, own in found.of.items()} | counted
     for name in plan.study.outcomes if plan.study.comparison else ():
-        for own in of["training"], of["eligible"]:
-            own[name] = np.pad(own[name], [(0, 0), (0, 2 - own[name].shape[1]), (0, 0)])
+        own = of["eligible"][name]
+        of["eligible"][name] = np.pad(own, [(0, 0), (0, 2 - own.shape[1]), (0, 0)])
         if not strata.crossed[-1].any():
             of["modelled"][name] = of["eligible"][name].sum(axis=1, keepdims=True)
     return Census(of, strata)
+
+
+def _counted(plan: Plan, strata: Strata) -> Program[dict[Cohort, Counts]]:
+    if "counted levels" not in plan.releases:
+        return {}
+    query = LevelCounts(cohort="counted", names=_guarded(plan.study), model=strata.model)
+    return {"counted": (yield from _read(plan, "counted levels", query))}

@@ -44,9 +44,10 @@ class Disclosure:
 def decide(study: Study, census: Census, sizes: CohortSizes) -> Disclosure:
     gate, names, strata = Gate.of(study), list(study.outcomes), census.strata
     totals = {n: np.array([census.total(own, n) for own in (*COHORTS, "modelled")]) for n in names}
-    linked = {name: _linked(study, name, totals[name]) for name in names}
+    least = {name: _with_counted(study, census, name, totals) for name in names}
+    linked = {name: _linked(study, name, least[name]) for name in names}
     shared = _merged(study, dict.fromkeys(names, Lines.each(3)), linked)
-    shared = _apart(study, shared, totals, partial(_linked, study))
+    shared = _apart(study, shared, least, partial(_linked, study))
     shown = [i for i, cohort in enumerate(COHORTS) if sizes.shown(cohort)]
     by_cohort = _merged(study, shared, {n: _table_1(census, n, totals[n][shown]) for n in names})
     for name in names:
@@ -68,7 +69,7 @@ def decide(study: Study, census: Census, sizes: CohortSizes) -> Disclosure:
 
     # The validation publishes the confusion matrices of the other two cohorts.
     outcome = risk_outcome(study)
-    trained_on, everyone = census.of["training"][outcome][0], eligible[outcome][:2].sum(axis=0)
+    trained_on, everyone = census.trained_on(outcome), eligible[outcome][:2].sum(axis=0)
     by_group = _narrowed(study, by_arm, {n: np.vstack(list(eligible[n][:2])) for n in names})
     if gate.small(*_at_least(trained_on, everyone)[:, 1:].ravel()):
         by_group[outcome] = by_group[outcome].collapsed()
@@ -80,6 +81,14 @@ def not_in_training(study: Study, census: Census) -> list[str]:
     validation's, the comparison's totals would be what a held-out site withheld."""
     predicted = study.predicted if study.comparison else []
     return [name for name in predicted if np.isnan(census.parts(name)[: len(COHORTS)]).any()]
+
+
+def _with_counted(study: Study, census: Census, name: str, totals: Counts) -> Floats:
+    """With a lower bound for the training cohort, if its outcomes of this column were not asked."""
+    unasked = any(np.isnan(totals[own][0]).any() for own in horizons.sharing_a_column(study, name))
+    if not (unasked and name in census.of.get("counted", ())):
+        return totals[name]
+    return np.vstack([census.total("counted", name), totals[name][1:]])
 
 
 def _linked(study: Study, name: str, cohorts: Floats) -> Floats:

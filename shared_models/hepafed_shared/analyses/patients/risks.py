@@ -7,15 +7,16 @@ from dataclasses import dataclass
 import numpy as np
 
 from hepafed_shared.analyses.patients.census import TOTALS, Census, ask, releases_of
-from hepafed_shared.analyses.patients.sizes import Strata, exposed
+from hepafed_shared.analyses.patients.sizes import Strata
 from hepafed_shared.analyses.patients.strata import ByVariable
 from hepafed_shared.arrays import Array, Floats, Ints
 from hepafed_shared.disclosure.gate import Gate
+from hepafed_shared.protocol.held_out import subtractable
 from hepafed_shared.protocol.outcomes import CENSORED, COMPETING, EVENT, FollowUp
 from hepafed_shared.protocol.plan import Plan
 from hepafed_shared.protocol.program import Program, both
 from hepafed_shared.protocol.release import Release
-from hepafed_shared.protocol.rows import Rows
+from hepafed_shared.protocol.rows import Cohort, Rows, sites_of
 from hepafed_shared.stats.quantiles import first_points, round_values
 from hepafed_shared.stats.survival import LifeTable
 from hepafed_shared.study.proposal import Roles
@@ -50,7 +51,8 @@ class LifeTables(ByVariable):
 
 
 class OwnRisks(ByVariable):
-    """For one or two held-out sites, whose life tables would be small counts: `summary`'s cells."""
+    """`summary`'s cells, in place of a life table. That of one or two held-out sites would be small
+    counts, and the training cohort's would leave theirs when it is taken from all sites'."""
 
     def sensitivity(self, study: Study) -> float:
         return math.inf
@@ -62,7 +64,9 @@ class OwnRisks(ByVariable):
         query = LifeTables(
             cohort=self.cohort, names=(name,), cuts={name: _cuts(rows.study.outcomes[name].horizon)}
         )
-        own = summary(Gate.of(rows.study), query.cells(rows, name, 0 * stratum)[0])
+        # In a sum over many sites, one patient at the horizon is enough.
+        gate = Gate.of(rows.study) if self.cohort == "external" else Gate(1)
+        own = summary(gate, query.cells(rows, name, 0 * stratum)[0])
         return None if np.isnan(own).any() else own[None]
 
     def cells_alone(self, rows: Rows, name: str, stratum: Ints) -> Floats | None:
@@ -109,6 +113,11 @@ def timed(study: Study) -> list[str]:
     return [name for name, outcome in study.outcomes.items() if outcome.timed]
 
 
+def by_site(study: Study) -> list[str]:
+    """The outcomes whose risk in the training cohort is the mean of its sites' own."""
+    return [name for name in subtractable(study) if study.outcomes[name].horizon]
+
+
 def marks_up_to(end: float) -> Floats:
     """The round times at which a curve may be drawn."""
     marks = round_values(0, end, 6)[1:].round(12)
@@ -134,28 +143,22 @@ def releases(study: Study, roles: Roles) -> Iterator[Release]:
     ):
         if own.fixed["cohort"] != "modelled" and not (few and own.fixed["cohort"] == "external"):
             yield own
-    yield Release(
-        "external risks",
-        "each outcome's events and risk at its horizon in the external cohort",
-        OwnRisks,
-        (roles.held_out,),
-        times * few,
-        {"cohort": "external"},
-    )
+    wanted: dict[Cohort, bool] = {"external": few, "training": bool(by_site(study))}
+    for cohort, asked in wanted.items():
+        purpose = f"each outcome's events and risk at its horizon in the {cohort} cohort"
+        sites, fixed = (sites_of(roles, cohort),), {"cohort": cohort}
+        yield Release(f"{cohort} risks", purpose, OwnRisks, sites, times * asked, fixed)
 
 
 def follow(plan: Plan, outcomes: Census) -> Program[Followed]:
-    study, strata, asked = plan.study, outcomes.strata, {}
+    study, strata, asked, apart = plan.study, outcomes.strata, {}, {}
     ends = yield from _ends(plan, strata)
     cuts = {name: _cuts(end) for name, end in ends.items()}
     for name in cuts:
         own = {cohort for cohort in outcomes.of if not np.isnan(outcomes.total(cohort, name)).any()}
-        if not strata.described:
-            own -= set(TOTALS)
-        elif exposed(study) and name not in study.predicted:
-            # All sites less the training sites would be the one or two held-out sites' life table.
-            own -= {"internal" if strata.cohorts["internal"] else "eligible"}
-        asked[name] = own
+        own = own if strata.described else own - set(TOTALS)
+        untabled = {"training"} if name in by_site(study) else set()
+        asked[name], apart[name] = own - untabled, own & {"external", *untabled}
     names = tuple(cuts)
     tables, risks = yield from both(
         ask(
@@ -165,7 +168,7 @@ def follow(plan: Plan, outcomes: Census) -> Program[Followed]:
             LifeTables(cohort="training", names=names, cuts=cuts),
             asked,
         ),
-        ask(plan, strata, "risks", OwnRisks(cohort="training", names=names), asked),
+        ask(plan, strata, "risks", OwnRisks(cohort="training", names=names), apart),
     )
     return Followed(ends, cuts, tables, risks)
 

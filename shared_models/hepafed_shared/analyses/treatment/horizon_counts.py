@@ -34,7 +34,7 @@ class HorizonCount:
     """By arm, and by arm within the risk groups. If not, they may still be shown by cohort."""
     censored_shown: tuple[bool, bool]
     trained_on: Floats | None = None
-    """The training cohort's events by risk group, where the validation gives the others'."""
+    """At least the training cohort's events by risk group. The validation gives the others'."""
     same_event: bool = True
     """False for another event of the column, such as death beside death or transplant."""
     nested: tuple[float, float] = (-np.inf, np.inf)
@@ -57,7 +57,7 @@ class HorizonCount:
             np.stack([labels[..., 2], labels[..., 0]]),
             (bool(by_arm and by_arm.informative), bool(by_group and by_group.informative)),
             (bool(by_arm and by_arm.missing_apart), bool(by_group and by_group.missing_apart)),
-            census.of["training"][outcome][0, :, 2] if outcome == risk_outcome(study) else None,
+            census.trained_on(outcome)[:, 2] if outcome == risk_outcome(study) else None,
             theirs == ours,
             (first, horizon if theirs > ours else np.inf),
         )
@@ -84,7 +84,7 @@ class HorizonCount:
             return False
         if self.trained_on is None:
             return True
-        unvalidated = np.abs(self.trained_on + gaps[0].sum(axis=0))
+        unvalidated = self.trained_on + gaps[0].sum(axis=0)
         return bool((unvalidated >= gate.min_cell)[totals[0].any(axis=0)].all())
 
 

@@ -9,6 +9,7 @@ all patients alike, so its sums less another table's would give the patients in 
 """
 
 import math
+from dataclasses import replace
 from typing import Literal
 
 import numpy as np
@@ -56,6 +57,9 @@ class TargetRegression(Statistic):
         if wanted == "overlaps":
             unusual = abs(x - table.usual[list(self.columns)]) > 1e-9
             return Overlaps.tally(unusual[table.weights.any(axis=1)])
+        if wanted == "first" and not self.target.cause:  # Its gradient nearly counts the events.
+            counted = rows.mask("counted")[rows.mask("training"), None]
+            table = replace(table, weights=table.weights * counted)
         intercepts, coefficients = np.split(self.point, [self.target.intercepts])
         value, residuals, variances = table.terms(x @ coefficients, intercepts)
         if not abs(value) < 1e8:  # So far out that the sums would overflow. Newton steps back.

@@ -12,7 +12,7 @@ from hepafed_shared.models.regression.design import Design
 from hepafed_shared.models.state import Encoding
 from hepafed_shared.protocol.outcomes import FollowUp
 from hepafed_shared.protocol.preprocessing import Form
-from hepafed_shared.protocol.rows import Rows
+from hepafed_shared.protocol.rows import Cohort, Rows
 from hepafed_shared.stats import glm
 from hepafed_shared.stats.glm import Family
 
@@ -74,13 +74,15 @@ class Target(Frozen):
 
     def table(self, rows: Rows) -> Table:
         preprocessing = self.encoding.preprocessing
-        columns = columns_of(rows, preprocessing, self.form, "training")
+        # A hazard's gradient and curvature add up to the count of its events.
+        cohort: Cohort = "counted" if self.cause else "training"
+        columns = columns_of(rows, preprocessing, self.form, cohort)
         usual = Design.of(preprocessing, self.form).usual
         if self.cause is None:
             head = rows.study.predicted.index(self.outcome)
             labels = soft_labels(rows, self.encoding, "training")[:, head, None]
             return Table("logistic", columns, usual, np.nan_to_num(labels), 1.0 * ~np.isnan(labels))
-        seen = FollowUp.of(rows.of("training"), self.outcome).until(self.cause.until or np.inf)
+        seen = FollowUp.of(rows.of(cohort), self.outcome).until(self.cause.until or np.inf)
         cuts, time = np.sort(self.cause.cuts), seen.time
         if (
             rows.study.private
