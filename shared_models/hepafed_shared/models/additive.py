@@ -19,6 +19,7 @@ from hepafed_shared.models.columns import columns_of, weighted
 from hepafed_shared.models.equation import Equation
 from hepafed_shared.models.fitting import Fitting
 from hepafed_shared.models.kind import ModelKind, RiskFunction, Trainer, Training
+from hepafed_shared.models.regression.borrowing import borrowed
 from hepafed_shared.models.regression.design import Design
 from hepafed_shared.models.regression.made_up import made_up_values
 from hepafed_shared.models.regression.table import Target
@@ -88,9 +89,18 @@ class Additive(RiskFunction):
             raise ValueError("the weights do not fit the columns")
 
     def fit(
-        self, fitting: Fitting, rates: BaseRates, part: float = 1.0, *, covariances: bool = False
+        self,
+        fitting: Fitting,
+        rates: BaseRates,
+        part: float = 1.0,
+        *,
+        covariances: bool = False,
+        borrowing: bool = False,
     ) -> Program[Fitted]:
-        """On all training rows, with this part of any privacy budget that is left."""
+        """On all training rows, with this part of any privacy budget that is left.
+
+        With `borrowing` the outcomes learn from each other, which the covariances do not allow for.
+        """
         yield from fitting.prepare(self.form)
         labellings, names = self.encoding.labellings, self.study.predicted
         sources = {n: labellings[n].outcome if n in labellings else n for n in names}
@@ -109,7 +119,7 @@ class Additive(RiskFunction):
                 for i in own
             }
         )
-        size = self._size
+        size, fits = self._size, borrowed(fits) if borrowing else fits
         heads = [
             fits.get(sources[name] or "")
             or Fit(np.eye(size)[0] * start, np.zeros((size, size)), {})

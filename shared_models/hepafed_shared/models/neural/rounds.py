@@ -82,7 +82,7 @@ def fit(fitting: Fitting, network: Network, rates: BaseRates) -> Program[Trainin
     torch.set_num_threads(1)  # So that a run resumes to the same bits on any number of cores.
     study, encoding = network.study, network.encoding
     if study.training.start == "spline":
-        spline = yield from Spline(study, encoding).fit(fitting, rates)
+        spline = yield from Spline(study, encoding).fit(fitting, rates, borrowing=True)
         encoding = encoding.with_context({START: spline.weights})
         network = network_of(study, encoding, study.model.kind)
     weights = network.first_weights(np.random.default_rng(study.seed), logit(rates.shares))

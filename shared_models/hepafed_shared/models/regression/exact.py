@@ -8,6 +8,7 @@ import numpy as np
 from hepafed_shared.arrays import Bools, Floats, Ints
 from hepafed_shared.disclosure.gate import Gate
 from hepafed_shared.disclosure.sizing import Overlaps, symmetric
+from hepafed_shared.models.regression.borrowing import Posterior
 from hepafed_shared.models.regression.design import Design
 from hepafed_shared.models.regression.prior import Prior
 from hepafed_shared.models.regression.sums import TargetRegression, Wanted
@@ -57,14 +58,15 @@ def solve(
     first = Newton(start[kept], prior.penalty + damping)
     first.update(Likelihood(found.value, found.gradient[kept], found.information[kept][:, kept]))
     point = _held_back(start[kept], first.point, found.information[kept][:, kept], count)
-    fit, prior = yield from _converge(asking, point, prior, errors)
+    fit, point, found, prior = yield from _converge(asking, point, prior, errors)
     if covariance:
         fit = yield from _with_covariance(asking, fit, prior)
 
     own = np.r_[np.arange(count), count + asking.columns]
     spread = np.eye(count + len(design.free))[:, own]
     faults = {int(own[column]): why for column, why in fit.faults.items()}
-    return Fit(spread @ fit.coefficients, spread @ fit.covariance @ spread.T, faults)
+    covariances = spread @ fit.covariance @ spread.T
+    return Posterior(spread @ fit.coefficients, covariances, faults, own, point, found, prior)
 
 
 def _lone(gate: Gate, overlaps: Overlaps, indicators: Bools, target: Target) -> Bools:
@@ -103,7 +105,7 @@ class _Asking:
 
 def _converge(
     asking: _Asking, point: Floats, prior: Prior, errors: float
-) -> Program[tuple[Fit, Prior]]:
+) -> Program[tuple[Fit, Floats, Likelihood, Prior]]:
     """Near the peak only gradients are asked, and they mend the information by BFGS. That is
     quicker, and a blurred word that is asked again and again would average out."""
     newton, count = Newton(point, prior.penalty, 0, MOST_STEPS, errors), asking.target.intercepts
@@ -124,7 +126,7 @@ def _converge(
             mended = secant(last.information, point - before, last.gradient - found.gradient)
             found = found._replace(information=mended)
     assert newton.fit
-    return newton.fit, prior
+    return newton.fit, point, found, prior
 
 
 def _moved(step: Floats, information: Floats, intercepts: int) -> float:
