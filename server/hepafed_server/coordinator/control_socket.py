@@ -1,6 +1,5 @@
 """The SuperLink's end of the control socket."""
 
-from collections.abc import Callable
 from typing import Annotated
 
 from fastapi import FastAPI, Query, Request, Response
@@ -14,7 +13,7 @@ _WAIT = 1.0
 """Seconds that a pull stays open, after which the run looks at who is still connected."""
 
 
-def control_app(nodes: Nodes, relay: Relay, run_id: Callable[[], int]) -> FastAPI:
+def control_app(nodes: Nodes, relay: Relay) -> FastAPI:
     app = FastAPI(openapi_url=None)
 
     @app.post("/attendance")
@@ -23,8 +22,8 @@ def control_app(nodes: Nodes, relay: Relay, run_id: Callable[[], int]) -> FastAP
 
     @app.post("/push")
     async def push(kind: str, to: Annotated[list[int], Query()], request: Request) -> list[str]:
-        """The body is the content. A message that was not taken gets an empty id."""
-        return relay.post(run_id(), to, kind, await request.body())
+        """The body is the content."""
+        return relay.post(to, kind, await request.body())
 
     @app.post("/pull")
     async def pull(ids: list[str]) -> Response:

@@ -1,8 +1,9 @@
 """The messages in flight, and whoever is waiting for one. Nobody polls.
 
 A node has at most one message: a new one replaces it, and it is deleted once its reply has been
-collected. The SuperLink's database holds only the envelopes, and the contents stay in memory. A
-message that is lost is reported as lost; the run sends it again, and the site repeats its answer.
+collected. Messages stay in memory, and only one that a stock SuperNode pulls passes through the
+SuperLink's database. A message that is lost is reported as lost; the run sends it again, and the
+site repeats its answer.
 """
 
 import asyncio
@@ -14,7 +15,7 @@ from dataclasses import dataclass
 from flwr.app import Message
 from flwr.app.message import remove_content_from_message
 from flwr.common.constant import ErrorCode
-from flwr.common.serde import message_from_proto, message_to_proto, recorddict_from_proto
+from flwr.common.serde import message_to_proto, recorddict_from_proto
 from flwr.proto import message_pb2, recorddict_pb2
 from flwr.proto.error_pb2 import Error
 from flwr.proto.fleet_pb2 import PullMessagesRequest, PullMessagesResponse
@@ -42,8 +43,10 @@ def lost(message_id: str) -> message_pb2.Message:
 @dataclass
 class _Flight:
     id: str
+    message: Message
     content: recorddict_pb2.RecordDict
     delivered: bool = False
+    stored: bool = False
     reply: message_pb2.Message | None = None
     upload: message_pb2.ObjectTree | None = None
     """A stock node's reply, which arrives an object at a time."""
@@ -59,7 +62,7 @@ class Relay:
         self._pulls: dict[int, asyncio.Future[bool]] = {}
         self._news, self._heard = asyncio.Event(), 0.0
 
-    def post(self, run_id: int, nodes: Sequence[int], kind: str, packed: bytes) -> list[str]:
+    def post(self, nodes: Sequence[int], kind: str, packed: bytes) -> list[str]:
         proto = recorddict_pb2.RecordDict.FromString(packed)
         content, ids = recorddict_from_proto(proto), []
         self._heard = time.monotonic()
@@ -68,14 +71,9 @@ class Relay:
                 self.withdraw(node)
                 message = Message(content, node, kind)
                 stamp(message, message.object_id)
-                taken = self._state.store_message_ins(remove_content_from_message(message)) or ""
-                if taken:
-                    objects = get_all_nested_objects(message)
-                    for missing in self._store.preregister(run_id, get_object_tree(message)):
-                        self._store.put(missing, objects[missing].deflate())
-                    self._flights[node] = _Flight(taken, proto)
-                    self._end_pull(node, has_mail=True)
-                ids.append(taken)
+                self._flights[node] = _Flight(message.metadata.message_id, message, proto)
+                self._end_pull(node, has_mail=True)
+                ids.append(self._flights[node].id)
         return ids
 
     async def collect(self, ids: Sequence[str], wait: float) -> list[message_pb2.Message]:
@@ -97,8 +95,8 @@ class Relay:
 
     def withdraw(self, *nodes: int) -> None:
         flights = [self._flights.pop(node) for node in nodes if node in self._flights]
-        self._state.delete_messages({flight.id for flight in flights})
-        for flight in flights:
+        for flight in (own for own in flights if own.stored):
+            self._state.delete_messages({flight.id})
             self._store.delete(flight.id)
             if flight.upload:
                 self._store.delete(flight.upload.object_id)
@@ -119,12 +117,24 @@ class Relay:
 
     def deliver(self, request: PullMessagesRequest, *, inline: bool) -> PullMessagesResponse:
         node = request.node.node_id
+        if (flight := self._flights.get(node)) is None or flight.delivered:
+            return PullMessagesResponse()
+        flight.delivered, envelope = True, remove_content_from_message(flight.message)
+        if inline:
+            response = PullMessagesResponse(messages_list=[message_to_proto(envelope)])
+            response.messages_list[0].content.CopyFrom(flight.content)
+            return response
+        flight.stored = True
+        if self._state.store_message_ins(envelope):
+            with no_object_id_recompute():
+                objects, tree = (
+                    get_all_nested_objects(flight.message),
+                    get_object_tree(flight.message),
+                )
+                for missing in self._store.preregister(envelope.metadata.run_id, tree):
+                    self._store.put(missing, objects[missing].deflate())
         response = fleet_handlers.pull_messages(request, self._state, self._store)
-        if (flight := self._flights.get(node)) and response.messages_list:
-            flight.delivered = True
-            if inline:
-                response.messages_list[0].content.CopyFrom(flight.content)
-        elif flight and not flight.delivered:
+        if not response.messages_list:
             self.withdraw(node)  # It has expired.
         return response
 
@@ -140,10 +150,8 @@ class Relay:
 
     def accept(self, node: int, reply: message_pb2.Message) -> None:
         """A daemon's reply, whole."""
-        envelope = message_pb2.Message(metadata=reply.metadata, content=recorddict_pb2.RecordDict())
-        if self._state.store_message_res(message_from_proto(envelope)):
-            self._flights[node].reply = reply
-            self._news.set()
+        self._flights[node].reply = reply
+        self._news.set()
 
     def begin_upload(self, node: int, tree: message_pb2.ObjectTree) -> None:
         self._flights[node].upload = tree

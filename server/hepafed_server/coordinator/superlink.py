@@ -61,7 +61,7 @@ def _serve(coordinator: Coordinator, port: socket.socket) -> None:
     gateway = _server(Gateway(coordinator, superlink, nodes, relay))
     gateway.config.ssl = server_context(coordinator.bundle)
     control, private = (
-        _server(control_app(nodes, relay, run.current)),
+        _server(control_app(nodes, relay)),
         socket.socket(socket.AF_UNIX),
     )
     with socket_path(coordinator.private) as path:
