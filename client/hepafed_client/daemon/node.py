@@ -46,11 +46,11 @@ class WarmSite:
             self._kept = stamp, site_of(self._folder, settings, self._ledger, self._patients)
         return self._kept[1]
 
-    def forget_ended(self) -> None:
+    def get_ready(self) -> None:
         self._loaded = {
             key: own for key, own in self._loaded.items() if key[0] in self._ledger.standing()
         }
-        self.current().forget_ended()
+        self.current().get_ready()
 
     def _patients(self, proposal: Proposal) -> Patients:
         snapshots, fingerprint = self._folder.snapshots, proposal.fingerprint

@@ -30,6 +30,7 @@ def serve(folder: SiteFolder) -> None:
         site = warm_site(folder).current()
         public.info("%s is ready. Its private log is %s.", site.name, folder.log_file)
         try:
+            warm_site(folder).get_ready()
             _keep_connected(folder)
         except HepafedError:
             raise
@@ -66,7 +67,7 @@ def _tidy(folder: SiteFolder, connection: Connection, oversize: int) -> None:
     try:
         for fingerprint in sync(folder, connection, oversize).proposals:
             public.info("The proposal %s waits for the steward.", fingerprint[:8])
-        warm_site(folder).forget_ended()
+        warm_site(folder).get_ready()
     except LinkError:
         raise
     except (HepafedError, OSError, sqlite3.Error) as error:

@@ -8,6 +8,7 @@ import sqlite3
 import sys
 import threading
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 from hepafed_client.site.answering import Answerer
@@ -78,6 +79,7 @@ class Site:
         self._open: dict[str, _Open] = {}
         self._unsent: dict[bytes, bytes | None] = {}
         """By request, each private answer that was begun and has not left. None if it failed."""
+        self._prepared: set[str] = set()
         self._lock = threading.Lock()
 
     def approve(
@@ -235,11 +237,16 @@ class Site:
             log.error("%s cannot read its data: %s", self.name, error)
             raise RefusalError(Code.DATA_CHANGED, "the data can no longer be read") from None
 
-    def forget_ended(self) -> None:
-        """Drops the patients of studies that have ended from memory."""
+    def get_ready(self) -> None:
+        """Drops the patients of studies that have ended from memory, and opens the newest approved
+        one, so that the lead does not wait for that. A refusal waits until the site is asked."""
         with self._lock:
             standing = self.ledger.standing()
             self._open = {own: warm for own, warm in self._open.items() if own in standing}
+            if standing and not self._open and standing[-1] not in self._prepared:
+                self._prepared.add(standing[-1])
+                with suppress(HepafedError, ValueError):
+                    self._opened(standing[-1])
 
     def refuse(self, fingerprint: str, code: Code, reason: str) -> Reply:
         """Logs a refusal, and gives the reply that says no more than its code."""
