@@ -146,6 +146,12 @@ def test_held_out_chooses_the_sites_and_a_misspelt_one_is_refused():
         consortium_of(frame, validation={"held_out": ["s0-1", "s0-7"]})
 
 
+def test_one_hospitals_file_needs_no_site_column(tmp_path):
+    cohort(90, 1).drop(columns="site").to_csv(path := tmp_path / "ours.csv", index=False)
+    sites = load_sites(validating({"name": "second"}, trained(), "the study"), path)
+    assert {name: len(own) for name, own in sites.items()} == {"ours": 90}
+
+
 def test_a_validation_at_the_training_sites_says_so():
     headlines = [own.headline for own in validated(trained(), cohort(300, seed=99)).findings]
     assert any("fitted on patients of s99-0, s99-1 and s99-2" in text for text in headlines)

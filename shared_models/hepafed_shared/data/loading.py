@@ -34,7 +34,7 @@ def load_site(
 
 def load_sites(study: Study, path: Path) -> dict[str, Patients]:
     """Every site by name: from a folder with an export a site, or by `data.site_column`."""
-    sites, problems = read_sites(study, path, several=True)
+    sites, problems = read_sites(study, path, several=not study.finished)
     require_none(problems)
     return sites
 
