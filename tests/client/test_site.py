@@ -60,7 +60,7 @@ def summed(consortium, packed):
 
 
 def test_masks_cancel_only_when_all_sites_are_sent_the_same_weights():
-    consortium = consortium_of()
+    consortium = consortium_of(privacy={"min_cell": 1})
     same, other = (
         request(consortium.proposal, 1, "training", update_of(consortium, s)) for s in (0, 1)
     )

@@ -5,6 +5,7 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.special import expit
+from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.metrics import roc_auc_score
 
 from hepafed_server.programs.training import fit
@@ -17,11 +18,12 @@ from hepafed_shared.protocol import fixed_point
 from hepafed_shared.protocol.plain import run_plain
 from hepafed_shared.protocol.query import RandomSource
 from hepafed_shared.protocol.rows import Rows
-from hepafed_shared.study.proposal import Roles
+from hepafed_shared.study.proposal import Roles, resolved
 from hepafed_shared.study.settings import Training
 from hepafed_simulation.consortium import Consortium
 from tests.shared.models.neural.test_gradients import TorchLayers
 from tests.support.direct import run_study
+from tests.support.fitting import NUMBER, Trained, frame_of, study_of
 from tests.support.models import random_model, request, tensors, words
 from tests.support.studies import TINY_NETWORK, sites_of, small_frame, small_study
 
@@ -131,6 +133,42 @@ def test_the_deep_path_learns_what_logistic_regression_cannot():
     )
     assert deep > 0.9
     assert linear < 0.6
+
+
+@pytest.mark.slow
+def test_with_every_default_a_network_finds_interactions_through_masks_and_blur():
+    def patients(size, seed):
+        x = (random := np.random.default_rng(seed)).normal(size=(12, size))
+        truth = 0.5 * x[0] + np.where(x[2] > 0, 1.5, -0.5) * x[1] + 0.7 * x[3] * x[7] - 1
+        status = (random.random(size) < expit(truth)).astype(int)
+        sites = [f"s{i % 10}" for i in range(size)]
+        return frame_of(**dict(zip(variables, x, strict=True)), status=status, site=sites)
+
+    variables = {f"x{i}": NUMBER for i in range(12)}
+    study = study_of("spline", variables, model={"kind": "ai-avb"})
+    trained, frame, fresh = Trained(study, patients(4000, 0)), patients(4000, 0), patients(4000, 1)
+    trees = HistGradientBoostingClassifier(max_leaf_nodes=8, random_state=0)
+    trees.fit(frame[list(variables)], frame.status)
+    theirs = roc_auc_score(fresh.status, trees.decision_function(fresh[list(variables)]))
+    ours, linear = (roc_auc_score(fresh.status, trained.log_odds(fresh, k)) for k in study.kinds)
+    assert ours > theirs - 0.03 > linear + 0.05
+
+
+@pytest.mark.parametrize(
+    ("sections", "patients", "rounds"),
+    [
+        ({}, 1024, 30),
+        ({}, 100, 15),
+        ({}, 10_000, 60),
+        ({"training": {"rounds": 70}}, 100, 70),
+        ({"training": {"start": "scratch"}}, 100, 60),
+        ({"training": {"sampling_rate": 0.5}, "privacy": {"epsilon": 3}}, 100, 60),
+        ({"training": {"rounds": 70, "max_epochs": 4}}, 100, 4),
+    ],
+)
+def test_a_small_cohort_takes_fewer_rounds_unless_the_study_says(sections, patients, rounds):
+    study = study_of("spline", {"x": NUMBER}, model={"kind": "ai-avb"}, **sections)
+    assert resolved(study).training.rounds_for(patients) == rounds
 
 
 @pytest.mark.parametrize(

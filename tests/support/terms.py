@@ -185,7 +185,10 @@ class Terms:
             return 0.0  # A site that answers alone adds none.
         answers = (table[:, self.site_of == site].sum(axis=1) for site in ask.sites)
         each = [ask.query.blur(self.study, answer) for answer in answers]
-        return 0.0 if any(own is None for own in each) else np.sqrt(np.mean(np.square(each), 0))
+        if any(own is None for own in each):
+            return 0.0
+        lanes = self.plan.encoding(ask).lanes
+        return np.r_[np.sqrt(np.mean(np.square(each), 0)), lanes.limits if lanes else []]
 
     def _site(self, site, change):
         return self.rows(site, tuple(range(len(self.sites[site]))), change)
@@ -253,7 +256,10 @@ class Terms:
         ask, (site, index) = self.asks[number], self.patients[patient]
         if site not in ask.sites:
             return np.zeros(ask.query.size(self.study))
-        return _answer(ask.query, self.rows(site, (index,), change), (number, patient))
+        term = _answer(ask.query, self.rows(site, (index,), change), (number, patient))
+        if lanes := self.plan.encoding(ask).lanes:
+            term[-lanes.size :] = term[-lanes.size :].clip(-lanes.limits, lanes.limits)
+        return term
 
     def _name(self, word):
         ask = self.asks[word.ask]

@@ -49,15 +49,13 @@ class Answerer:
             values = np.append(cells, 0)
         else:
             values = np.append(np.zeros(encoding.size), 1)
-        if values.shape != (encoding.words,):
+        if values.shape != (encoding.size + encoding.alone,):
             raise ValueError("the answer does not have the query's declared size")
 
-        study = self.plan.study
-        hiding = not (study.private or encoding.alone) and study.privacy.min_cell > 1
-        if hiding and (blur := ask.query.blur(study, values)) is not None:
-            values = values + blur * noise.draw(
-                len(values), self.plan.part_of_noise(len(ask.sites))
-            )
+        lanes, sites = encoding.lanes, len(ask.sites)
+        values, limited = np.split(values, [len(values) - (lanes.size if lanes else 0)])
+        if self.plan.blurs(sites) and (blur := ask.query.blur(self.plan.study, values)) is not None:
+            values = values + blur * noise.draw(len(values), self.plan.part_of_noise(sites))
         if noises_itself:
             # Steps that diverge must not turn into an error, which would tell of them for free.
             limit = fixed_point.SITE_LIMIT * encoding.step
@@ -68,4 +66,4 @@ class Answerer:
             words += fixed_point.rounded(
                 noise.draw(len(words), encoding.site_noise / encoding.step)
             )
-        return words
+        return np.r_[words, lanes.encode(limited, noise.draw(lanes.size, 1))] if lanes else words

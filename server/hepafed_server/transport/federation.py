@@ -274,7 +274,7 @@ def _less(ask: Ask, gone: Collection[str]) -> Ask:
 
 
 def _sum(ask: Ask, encoding: SumEncoding, words: Words) -> Sum:
-    values = fixed_point.decode(words, encoding.step)
+    values = encoding.decode(words)
     withheld = round(values[-1]) if encoding.alone else 0
     return Sum(
         values[: encoding.size], ask.sites, encoding.site_noise * len(ask.sites) ** 0.5, withheld

@@ -8,10 +8,14 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
+import numpy as np
+
+from hepafed_shared.arrays import Floats, Words
 from hepafed_shared.privacy.accounting import Charge
 from hepafed_shared.privacy.budget import Claim, calibrate
 from hepafed_shared.protocol import fixed_point
 from hepafed_shared.protocol.fixed_point import Bits
+from hepafed_shared.protocol.lanes import Lanes
 from hepafed_shared.protocol.program import Ask, Program
 from hepafed_shared.protocol.query import Query, Sum
 from hepafed_shared.protocol.release import Release
@@ -34,10 +38,18 @@ class SumEncoding:
     """The standard deviation of the noise that each site adds to each value."""
     alone: bool
     """Too few sites to hide an exact answer: each obeys the cell rule, and adds a flag."""
+    lanes: Lanes | None = None
+    """Of the last values, where the query has `limits`."""
 
     @property
     def words(self) -> int:
-        return self.size + self.alone
+        return self.size + self.alone - (self.lanes.size - self.lanes.words if self.lanes else 0)
+
+    def decode(self, words: Words) -> Floats:
+        if not self.lanes:
+            return fixed_point.decode(words, self.step)
+        wide, narrow = np.split(words, [self.size - self.lanes.size])
+        return np.concatenate([fixed_point.decode(wide, self.step), self.lanes.decode(narrow)])
 
 
 class Plan:
@@ -111,9 +123,11 @@ class Plan:
     def encoding(self, ask: Ask) -> SumEncoding:
         size, sensitivity = ask.query.size(self.study), ask.query.sensitivity(self.study)
         if not self.study.private:
-            return SumEncoding(
-                size, fixed_point.exact_step(sensitivity), 0.0, len(ask.sites) < FEWEST_SITES
-            )
+            sites = len(ask.sites)
+            limits = ask.query.limits(self.study) if self.blurs(sites) else None
+            lanes = None if limits is None else Lanes(limits, sites, self.part_of_noise(sites))
+            step = fixed_point.exact_step(sensitivity)
+            return SumEncoding(size, step, 0.0, sites < FEWEST_SITES, lanes)
         if not 0 < sensitivity < math.inf:
             raise ValueError("a query without a bound cannot be made private")
         step = fixed_point.private_step(sensitivity)
@@ -136,6 +150,10 @@ class Plan:
         encoding, sites = self.encoding(ask), len(ask.sites)
         answers = ask.most_patients * ask.query.sensitivity(self.study)
         return (answers + SURE * encoding.site_noise * math.sqrt(sites)) / encoding.step + sites
+
+    def blurs(self, sites: int) -> bool:
+        """Whether a sum over so many sites gets the noise that its query's `blur` asks for."""
+        return not self.study.private and sites >= FEWEST_SITES and self.study.privacy.min_cell > 1
 
     def part_of_noise(self, sites: int) -> float:
         """What each site adds of a deviation, so that the honest sites add all of it."""

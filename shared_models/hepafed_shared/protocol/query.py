@@ -49,6 +49,14 @@ class Query(Frozen, ABC):
         """
         return None
 
+    def limits(self, study: Study) -> Floats | None:
+        """Without differential privacy, the most that a site puts into each of the last words.
+
+        It is for a long answer in which no one knows how large a patient's term may be. Those
+        words are blurred by as much as their limits, and `blur` covers only the words before them.
+        """
+        return None
+
     def alone(self, rows: Rows) -> Floats | None:
         """The answer where too few sites are asked for the sum to hide it.
 

@@ -252,6 +252,8 @@ def resolved(study: Study, min_cell: int = 1) -> Study:
     recipe = kind.recipes.get(study.training.recipe, {})
     document = study.model_dump()
     document["training"] |= recipe.get("training", {})
+    if study.private or {"rounds", "start"} & study.training.model_fields_set:
+        document["training"]["max_epochs"] = study.training.max_epochs
     document["training"] |= study.training.model_dump(include=study.training.model_fields_set)
     own = recipe.get("model", {}) | (study.model.model_extra or {})
     document["model"] |= kind.Settings.model_validate(own).model_dump(mode="json")

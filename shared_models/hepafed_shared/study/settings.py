@@ -1,6 +1,7 @@
 """The study file's [validation], [model], [training] and [privacy] sections."""
 
-from typing import Literal, Self
+import math
+from typing import Annotated, Literal, Self
 
 from pydantic import ConfigDict, Field, StrictFloat, StrictInt, field_validator, model_validator
 
@@ -13,6 +14,7 @@ MOST_SITES = 1000
 MOST_SITES_LEFT_OUT = 100
 """One at a time, each with a model of its own."""
 
+Memory = Annotated[StrictFloat, Field(ge=0, lt=1)]
 Recalibration = Literal["intercept", "slope"]
 
 
@@ -58,6 +60,8 @@ class Training(Frozen):
     start: Literal["spline", "scratch"] = "spline"
     """By default a network learns only what the spline model leaves over."""
     rounds: StrictInt = Field(60, ge=1, le=20_000)
+    max_epochs: StrictFloat | None = Field(None, gt=0)
+    """A small cohort takes fewer rounds, so as to see each patient about this often at most."""
     batch_size: StrictInt = Field(512, ge=1)
     """Expected patients a step over all sites, where `sampling_rate` is not set."""
     sampling_rate: StrictFloat | None = Field(None, gt=0, le=1)
@@ -73,6 +77,8 @@ class Training(Frozen):
     final_rate_share: StrictFloat = Field(0.002, ge=0, le=1)
     """Cosine annealing ends at this share of each learning rate."""
     restart_every: StrictInt = Field(0, ge=0)
+    betas: tuple[Memory, Memory] = (0.9, 0.999)
+    """Adam's: the share of its mean gradient, and of the mean square, that a round keeps."""
     weight_decay: StrictFloat = Field(0.01, ge=0)
     ridge: StrictFloat = Field(1.0, ge=0)
     """The precision of a normal prior on a linear model's coefficients: scikit-learn's 1/C."""
@@ -100,6 +106,12 @@ class Training(Frozen):
     def spare_rounds(self) -> int:
         """How many rounds may be given up on when a site goes missing. Then the study waits."""
         return -(-self.rounds // 10) if self.min_sites else 0
+
+    def rounds_for(self, patients: float) -> int:
+        passes = max(self.sampled_share(patients), self.local_epochs)
+        return min(
+            self.rounds, math.ceil(self.max_epochs / passes if self.max_epochs else self.rounds)
+        )
 
     def sampled_share(self, patients: float) -> float:
         """Each patient's chance of being in a step's sample."""

@@ -21,7 +21,7 @@ from hepafed_shared.models.graph.layout import Layout
 from hepafed_shared.models.graph.settings import GraphSettings
 from hepafed_shared.models.kind import ModelKind
 from hepafed_shared.models.neural import rounds
-from hepafed_shared.models.neural.layers import Pass, norm, sigmoid, softmax
+from hepafed_shared.models.neural.layers import HE_GAIN, Pass, norm, sigmoid, softmax
 from hepafed_shared.models.neural.network import Network
 from hepafed_shared.models.state import Encoding
 from hepafed_shared.protocol.plan import Plan
@@ -46,7 +46,16 @@ class GraphNetwork(Network):
     cpu_chunk = 256
     rows = 4
     recipes: ClassVar[dict[str, dict[str, dict[str, Any]]]] = {
-        "default": {"training": {"threshold": "f1", "batch_size": 2048}},
+        "default": {
+            "training": {
+                "threshold": "f1",
+                "batch_size": 2048,
+                "rounds": 40,
+                "learning_rate": 0.005,
+                "betas": (0.8, 0.95),
+                "full_rate_patients": 1000,
+            }
+        },
         # 50 epochs of 160 steps at a constant rate.
         "paper": {
             "training": {
@@ -83,10 +92,10 @@ class GraphNetwork(Network):
             self.convolutions = [dense(*pair) for pair in pairwise(sizes)]
             self.projections = dense(token, 3 * token)
             self.merge = dense(2 * token, 2 * token)
-        self.refine = dense(2 * token if self.graphs else token, token)
+        self.refine = dense(2 * token if self.graphs else token, token, gain=HE_GAIN)
         gain, auxiliaries = self.output_gain, len(self.auxiliaries)
         self.auxiliary = dense(token, auxiliaries, gain=gain) if auxiliaries else None
-        self.hidden = dense(token + auxiliaries, token)
+        self.hidden = dense(token + auxiliaries, token, gain=HE_GAIN)
         self.output = dense(token, len(self.targets), gain=gain)
 
     @classmethod

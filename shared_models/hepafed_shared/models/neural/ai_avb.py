@@ -5,7 +5,8 @@ bleeding in patients with cirrhosis". docs/methods.md lists where this departs f
 """
 
 import math
-from itertools import pairwise
+from functools import partial
+from itertools import pairwise, starmap
 from typing import Annotated, Any, ClassVar
 
 import torch
@@ -15,7 +16,7 @@ from torch import Tensor
 from hepafed_shared.arrays import Frozen
 from hepafed_shared.models.kind import ModelKind
 from hepafed_shared.models.neural import rounds
-from hepafed_shared.models.neural.layers import Pass, neighbours, norm, pool
+from hepafed_shared.models.neural.layers import HE_GAIN, Pass, neighbours, norm, pool
 from hepafed_shared.models.neural.network import Network
 from hepafed_shared.models.state import Encoding
 from hepafed_shared.study.schema import Study
@@ -40,7 +41,14 @@ class AiAvb(Network):
     cpu_chunk = 32
     rows = 4
     recipes: ClassVar[dict[str, dict[str, dict[str, Any]]]] = {
-        "default": {"training": {"learning_rate": 0.003, "full_rate_patients": 4000}},
+        "default": {
+            "training": {
+                "learning_rate": 0.006,
+                "betas": (0.8, 0.95),
+                "full_rate_patients": 1000,
+                "max_epochs": 15.0,
+            }
+        },
         # 80 epochs of 10 steps, annealed from 0.1 to 0.0002 and restarted every 8 epochs.
         "paper": {
             "model": {"normalize": True},
@@ -60,7 +68,8 @@ class AiAvb(Network):
     def __init__(self, study: Study, encoding: Encoding) -> None:
         super().__init__(study, encoding)
         settings = AiAvbSettings.model_validate(study.model.model_extra)
-        widths, head, dense = settings.widths, settings.head, self.dense
+        widths, head = settings.widths, settings.head
+        dense = partial(self.dense, gain=1 if settings.normalize else HE_GAIN)
         self.dropout = settings.dropout
         self.norm = norm if settings.normalize else lambda x: x
         self.linear = dense(self.width, self.heads, path="linear") if settings.linear_path else None
@@ -73,7 +82,10 @@ class AiAvb(Network):
 
         self.widen = [None, *(dense(narrow, wide) for narrow, wide in pairwise(widths))]
         self.stages = [
-            [(dense(w, w // 2), dense(3 * (w // 2), w // 2), dense(w // 2, w)) for _ in range(n)]
+            [
+                tuple(starmap(self.dense, [(w, w // 2), (3 * (w // 2), w // 2), (w // 2, w)]))
+                for _ in range(n)
+            ]
             for w, n in zip(widths, BLOCKS, strict=True)
         ]
         # Features are flattened, not averaged, or the head could not tell the variables apart.

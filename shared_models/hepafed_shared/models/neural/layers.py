@@ -13,6 +13,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+HE_GAIN = 6**0.5
+"""For first weights that keep a signal from fading through ReLUs (He and others, 2015)."""
 VECTOR = 32
 """Torch takes exponentials of this many values at a time, and of the rest by another formula."""
 

@@ -48,8 +48,8 @@ def rate_share(training: Training, done: int, rounds: int) -> float:
 class _AdamW:
     """Torch's fused kernel, without the optimizer class, which takes a second to import."""
 
-    def __init__(self, weights: torch.Tensor, decay: float) -> None:
-        self._weights, self._decay = weights, decay
+    def __init__(self, weights: torch.Tensor, decay: float, betas: tuple[float, float]) -> None:
+        self._weights, self._decay, self._betas = weights, decay, betas
         self._mean, self._square = torch.zeros_like(weights), torch.zeros_like(weights)
         self._steps = torch.zeros(())
 
@@ -58,8 +58,8 @@ class _AdamW:
             *([self._weights], [gradient], [self._mean], [self._square], [], [self._steps]),
             fused=True,
             amsgrad=False,
-            beta1=0.9,
-            beta2=0.999,
+            beta1=self._betas[0],
+            beta2=self._betas[1],
             lr=rate,
             weight_decay=self._decay,
             eps=1e-8,
@@ -76,7 +76,8 @@ class Learner:
         )
         self._rates = self._training.linear_learning_rate, self._training.learning_rate * slowed
         linear, deep = self._weights.tensor_split([network.linear_size])
-        self._optimizers = _AdamW(linear, 0.0), _AdamW(deep, self._training.weight_decay)
+        betas, decay = self._training.betas, self._training.weight_decay
+        self._optimizers = _AdamW(linear, 0.0, betas), _AdamW(deep, decay, betas)
         self._ridge = self._training.ridge / patients
         self._best_loss, self._worse_checks = math.inf, 0
         self.current = self.kept = self._fitted()

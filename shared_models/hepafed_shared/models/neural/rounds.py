@@ -96,8 +96,9 @@ def fit(fitting: Fitting, network: Network, rates: BaseRates) -> Program[Trainin
     cohort: Trained = "fit" if tuned else "training"
     patients = rates.patients * (1 - study.validation.tuning_share * tuned)
     rounds = _Rounds(fitting.sites, network, Learner(network, weights, patients), patients, rates)
-    closing = int(study.training.rounds * _CLOSING) if network.start and tuned else 0
-    yield from rounds.run(cohort, study.training.rounds - closing)
+    count = study.training.rounds_for(patients)
+    closing = int(count * _CLOSING) if network.start and tuned else 0
+    yield from rounds.run(cohort, count - closing)
     yield from rounds.close(closing)
     model = yield from calibration.calibrate(
         fitting.plan, fitting.sites, rounds.model(rounds.learner.kept), rates
@@ -105,7 +106,7 @@ def fit(fitting: Fitting, network: Network, rates: BaseRates) -> Program[Trainin
     return Training(encoding, model.fitted[study.model.kind], rounds.learner.curve)
 
 
-@dataclass(frozen=True)
+@dataclass
 class _Rounds:
     sites: Sites
     network: Network
@@ -113,6 +114,7 @@ class _Rounds:
     patients: float
     """Those that are trained on before the closing rounds."""
     rates: BaseRates
+    limits: tuple[float, ...] = ()
 
     def model(self, fitted: Fitted) -> RiskModel:
         return RiskModel(
@@ -166,7 +168,13 @@ class _Rounds:
         # taken of all training rows, since the tuning rows' share of them is itself by chance.
         expected = rate * (self.rates.patients + SURE * self.rates.noise)
         largest = expected + SURE * expected**0.5 + SURE**2 / 3
-        update = Update(model=self.model(self.learner.current), sampling_rate=rate, cohort=cohort)
+        update = Update(
+            model=self.model(self.learner.current),
+            sampling_rate=rate,
+            cohort=cohort,
+            layer_limits=self.limits,
+            sites=len(self.sites),
+        )
         return Ask("training", update, self.sites, largest, losses=self.learner.curve.lines())
 
     def _apply(self, ask: Ask, total: Sum, done: int, rate: float) -> None:
@@ -177,6 +185,7 @@ class _Rounds:
         noised = study.private and not study.training.local_epochs
         batch = update.sampling_rate * self.patients if noised else result.patients
         if batch > 0 and not total.withheld:
+            self.limits = result.limits
             self.learner.curve.training[done] = max(result.losses[kind] / batch, 0)
             self.learner.step(rate, result.changes[kind] / batch)
 

@@ -11,7 +11,7 @@ of them, with the patient's count and losses, form one vector under one bound.
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Annotated, Literal
 
 import numpy as np
 import torch
@@ -26,6 +26,7 @@ from hepafed_shared.models.state import Encoding
 from hepafed_shared.protocol.query import Query, RandomSource, Statistic
 from hepafed_shared.protocol.rows import Cohort, Rows
 from hepafed_shared.study.schema import Study
+from hepafed_shared.study.settings import MOST_SITES
 
 Trained = Literal["fit", "training"]
 
@@ -35,8 +36,9 @@ TALLY_WEIGHT = 0.125
 """What a patient adds to the count, and at most to each loss, in clipping norms."""
 LOSS_CAP = 4.0
 """A patient's mean loss over the heads counts up to this."""
-BLUR = 6.0
-"""Without differential privacy, the noise in a layer's change over a patient's largest term."""
+LIMIT = 0.7
+"""Without differential privacy, a layer's limit over the size of its changes in the last round."""
+FIRST_LIMIT, LEAST_LIMIT = 1e-3, 1e-6
 DAMPING = 50.0
 """Patients added to a noised count that scales a local step, since the count may be near zero."""
 
@@ -61,20 +63,29 @@ class Round:
     patients: float
     losses: dict[str, float]
     changes: dict[str, Floats]
+    limits: tuple[float, ...]
+    """For the next round."""
 
 
 class Update(Query):
-    """The answer is the count, each network's loss, and then each network's weight change."""
+    """The answer is the count, each network's loss, and then each network's weight change.
+
+    Without differential privacy, each layer's sum of squared changes comes before the changes.
+    """
 
     model: RiskModel
     sampling_rate: float = Field(gt=0, le=1)
     cohort: Trained = "fit"
+    layer_limits: tuple[Annotated[float, Field(ge=LEAST_LIMIT, le=1e9)], ...] = ()
+    """Empty in the first round."""
+    sites: int = Field(MOST_SITES, ge=1, le=MOST_SITES)
+    """That are asked. Each blurs its own sums of squares in full, and not by its part."""
 
     def size(self, study: Study) -> int:
         networks = self._networks(study)
         for network, fitted in zip(networks, self.model.fitted.values(), strict=True):
             network.check_state(fitted)
-        return 1 + sum(1 + network.size for network in networks)
+        return 1 + len(self._layers(study)) + sum(1 + network.size for network in networks)
 
     def sensitivity(self, study: Study) -> float:
         if not study.private:
@@ -84,11 +95,21 @@ class Update(Query):
         return math.hypot(*tallies, *paths)
 
     def answer(self, rows: Rows, source: RandomSource) -> Floats:
+        answer = self._train(rows, source)
+        if len(sizes := self._layers(rows.study)):
+            layers = np.split(answer[-sizes.sum() :], sizes.cumsum()[:-1])
+            self._parts(rows.study, answer)[2][:] = [own @ own for own in layers]
+        return answer
+
+    def _train(self, rows: Rows, source: RandomSource) -> Floats:
         weights = [fitted.weights for fitted in self.model.fitted.values()]
         steps = local_steps(rows.study, self.sampling_rate)
         if steps == 1:
             return self._step(rows, weights, source)
-        training, first = rows.study.training, 1 + len(self.model.fitted)
+        training, first = (
+            rows.study.training,
+            1 + len(self.model.fitted) + len(self._layers(rows.study)),
+        )
         flat, ends = np.concatenate(weights), np.cumsum(list(map(len, weights)))[:-1]
         tallies, change = np.zeros(first), np.zeros(len(flat))
         for _ in range(steps):
@@ -101,25 +122,28 @@ class Update(Query):
             tallies += np.r_[patients * _tally_weight(rows.study), step[1:first]] / steps
         return np.concatenate([tallies, change * tallies[0] / _tally_weight(rows.study)])
 
-    def blur(self, study: Study, answer: Floats) -> Floats:
+    def limits(self, study: Study) -> Floats:
         """A unit that few patients reach, or a level that few of the sample have, cannot be sized.
-        So each layer gets noise by the size of this site's own patients' terms in it."""
-        patients = max(answer[0] / _tally_weight(study), 1)
-        sizes = [sum(layer.sizes) for network in self._networks(study) for layer in network.layers]
-        first = 1 + len(self.model.fitted)
-        largest = np.maximum.reduceat(abs(answer[first:]), np.cumsum([0, *sizes[:-1]]))
-        # Among a handful, the largest change is one patient's, and the other sites add less.
-        scale = BLUR / patients**0.5 * max(1, 4 / patients**0.5)
-        deviations = np.r_[0, [_tally_weight(study)] * (first - 1), scale * largest]
-        return np.repeat(deviations, [1] * first + sizes)
+        So no site may move a weight by more than the noise on it."""
+        sizes = self._layers(study)
+        return np.repeat(self.layer_limits or np.full(len(sizes), FIRST_LIMIT), sizes)
+
+    def blur(self, study: Study, answer: Floats) -> Floats:
+        _, losses, squares, *_ = self._parts(study, answer)
+        return np.asarray(
+            np.r_[0, np.full(len(losses), _tally_weight(study)), squares * self.sites**0.5]
+        )
 
     def read(self, study: Study, total: Floats) -> Round:
         kinds, unit = list(self.model.fitted), _tally_weight(study)
-        count, losses, *changes = self._parts(study, total)
+        count, losses, squares, *changes = self._parts(study, total)
+        last = np.square(self.layer_limits or FIRST_LIMIT)  # It steadies the blurred squares.
+        limits = np.sqrt((last + LIMIT**2 * squares.clip(0) / self._layers(study)) / 2)
         return Round(
             float(count[0] / unit),
             dict(zip(kinds, map(float, losses * LOSS_CAP / unit), strict=True)),
             dict(zip(kinds, changes, strict=True)),
+            tuple(limits.clip(LEAST_LIMIT).tolist()),
         )
 
     def _step(self, rows: Rows, weights: Sequence[Floats], source: RandomSource) -> Floats:
@@ -132,7 +156,7 @@ class Update(Query):
         filled = _capacity(patients, self.sampling_rate) if study.private and source.timed else None
         if not len(sample) and filled is None:
             return answer
-        count, losses, *changes = self._parts(study, answer)
+        count, losses, _, *changes = self._parts(study, answer)
         count[0] = len(sample) * _tally_weight(study)
         for index, kind in enumerate(self.model.fitted):
             loss, gradient = _totals(
@@ -143,9 +167,15 @@ class Update(Query):
         return answer
 
     def _parts(self, study: Study, vector: Floats) -> list[Floats]:
-        """Views of the count, the losses, and each network's weight change."""
-        sizes = [1, len(self.model.fitted), *(network.size for network in self._networks(study))]
+        """Views of the count, the losses, the squares, and each network's weight change."""
+        sizes = [1, len(self.model.fitted), len(self._layers(study))]
+        sizes += [network.size for network in self._networks(study)]
         return np.split(vector, np.cumsum(sizes)[:-1])
+
+    def _layers(self, study: Study) -> Ints:
+        """The weights in each layer whose squares are summed."""
+        networks = [] if study.private else self._networks(study)
+        return np.array([sum(layer.sizes) for own in networks for layer in own.layers], int)
 
     def _networks(self, study: Study) -> list[Network]:
         return [network_of(study, self.model.encoding, kind) for kind in self.model.fitted]

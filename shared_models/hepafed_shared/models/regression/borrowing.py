@@ -3,7 +3,7 @@
 What raises the risk of a stroke mostly raises that of an infarction too. So each regression is
 given one more covariate: the score that the other outcomes' models have in common. Its own terms
 are then shrunk towards a multiple of that score, and not towards zero. An unrelated outcome's
-multiple comes out near zero. It takes the likelihoods to be quadratic, so it asks the sites nothing.
+multiple comes out near zero. It takes the likelihoods to be quadratic, and asks the sites nothing.
 """
 
 from collections.abc import Mapping
@@ -33,7 +33,7 @@ class Posterior(Fit):
 def borrowed(fits: Mapping[str, Fit]) -> dict[str, Fit]:
     """For regressions on one intercept and the same columns. Covariances stay as they were.
 
-    An outcome that has more information than all the others together would only take in their noise.
+    An outcome that has more information than all the others together would only gain their noise.
     """
     posteriors = {name: own for name, own in fits.items() if isinstance(own, Posterior)}
     total = sum(own.likelihood.information[0, 0] for own in posteriors.values())
