@@ -147,7 +147,8 @@ class _HeadFit:
 
     def run(self) -> Program[Head]:
         if (own := self.model.encoding.labellings.get(self.outcome)) and own.outcome is None:
-            return Head()  # A refitted intercept would give back the few events.
+            # Nothing was learnt, and a refitted intercept would give back the few events.
+            return Head(slope=0.0, intercept=self.centre)
         offset = yield from self._refit_intercept()
         slope, intercept = yield from self._platt(offset)
         return Head(slope=slope, intercept=intercept)
