@@ -16,7 +16,7 @@ import numpy as np
 
 from hepafed_shared.arrays import Array, Floats
 from hepafed_shared.disclosure.sizing import Overlaps, symmetric
-from hepafed_shared.models.regression.table import Target
+from hepafed_shared.models.regression.table import Table, Target
 from hepafed_shared.protocol.query import Statistic
 from hepafed_shared.protocol.rows import Rows
 from hepafed_shared.stats.newton import Likelihood
@@ -26,7 +26,7 @@ _BLUR = 0.5
 """About twice one patient's variance in a logistic regression, on columns of unit scale. A residual
 can be twice as large, so the first step gets twice this."""
 _HAZARD_BLUR = 1.0
-"""A patient's variance is then their cumulative hazard, which the steps count up to this."""
+"""A patient's variance is then their cumulative hazard, which blurred words count up to this."""
 
 Wanted = Literal["overlaps", "first", "gradient", "information", "observed"]
 """Observed information leaves out what censored patients' labels only seem to add (Louis, 1982)."""
@@ -62,20 +62,30 @@ class TargetRegression(Statistic):
             table = replace(table, weights=table.weights * counted)
         intercepts, coefficients = np.split(self.point, [self.target.intercepts])
         value, residuals, variances = table.terms(x @ coefficients, intercepts)
-        if not abs(value) < 1e8:  # So far out that the sums would overflow. Newton steps back.
-            return np.append(-1e8, np.zeros(self.size(rows.study) - 1))
+        with np.errstate(all="ignore"):
+            words = self._words(table, x, value, residuals, variances)
+        if not (abs(words) < 1e8).all():  # So far out that the sums overflow. Newton steps back.
+            return np.append(-1e8, np.zeros(len(words) - 1))
+        return words
+
+    def _words(
+        self, table: Table, x: Floats, value: float, residuals: Floats, variances: Floats
+    ) -> Floats:
+        wanted, cut = self.wanted, variances
         if self.target.cause and wanted in ("first", "information"):  # These only steer.
-            totals = variances.sum(axis=1, keepdims=True)
-            excess = variances * (1 - _HAZARD_BLUR / totals.clip(_HAZARD_BLUR))
-            residuals, variances = residuals + excess * (wanted == "first"), variances - excess
+            cut = variances * _HAZARD_BLUR / variances.sum(axis=1, keepdims=True).clip(_HAZARD_BLUR)
+        if wanted == "first":
+            residuals, variances = residuals + variances - cut, cut
         first = np.concatenate([[value], residuals.sum(axis=0), residuals.sum(axis=1) @ x])
         if wanted == "gradient":
             return first
         if wanted == "observed" and not self.target.cause:
             variances = variances - table.weights * table.responses * (1 - table.responses)
-        cross, square = variances.T @ x, (x.T * variances.sum(axis=1)) @ x
-        information = np.block([[np.diag(variances.sum(axis=0)), cross], [cross.T, square]])
-        return np.append(first, information[np.triu_indices(len(information))])
+        products = _products(x, variances)
+        if self.target.cause and wanted == "information" and self.lone:
+            # With the gradient, an exact word would give what a few patients' hazards were cut by.
+            products[list(self.lone)] = _products(x, cut)[list(self.lone)]
+        return np.append(first, products)
 
     def blur(self, study: Study, answer: Floats) -> Floats | None:
         if self.wanted == "first":
@@ -100,3 +110,10 @@ class TargetRegression(Statistic):
     @property
     def _unit(self) -> float:
         return _HAZARD_BLUR if self.target.cause else _BLUR
+
+
+def _products(x: Floats, variances: Floats) -> Floats:
+    """The information's upper triangle."""
+    cross, square = variances.T @ x, (x.T * variances.sum(axis=1)) @ x
+    information = np.block([[np.diag(variances.sum(axis=0)), cross], [cross.T, square]])
+    return information[np.triu_indices(len(information))]
