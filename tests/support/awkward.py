@@ -48,9 +48,12 @@ def awkward_study(**sections):
     return Study.model_validate(document | changed)
 
 
-def awkward_table(seed=0, size=120, sites=4, treated=0.5, followed=1500, held_out_deaths=None):
+def awkward_table(
+    seed=0, size=120, sites=4, treated=0.5, followed=1500, held_out_deaths=None, in_a_tail=False
+):
     """Site 0 is held out by default, and has at most `held_out_deaths`. `treated` is the novel
-    drug's share among the older half."""
+    drug's share among the older half. With `in_a_tail`, the rare cause goes to the 15 youngest
+    patients, and to the oldest outside site 0."""
     random = np.random.default_rng(seed)
     age = random.normal(60, 12, size).clip(20, 100)
     death = random.exponential(450 * np.exp((60 - age) / 12))
@@ -91,4 +94,8 @@ def awkward_table(seed=0, size=120, sites=4, treated=0.5, followed=1500, held_ou
     for why, (column, value, rows) in rare.items():
         table[column] = table[column].mask(table.index.isin(rows), value)
         table.loc[rows, "id"] = [f"{why} {row}" for row in rows]
+    if in_a_tail:
+        level = [*table.age.nsmallest(15).index, table.query("site != '0'").age.idxmax()]
+        table["cause"] = table.cause.replace("fluke", "viral")
+        table.loc[level, "cause"] = "fluke"
     return table

@@ -1,10 +1,14 @@
 """Works out which patients each word of a study's sums depends on.
 
 A sum is a total of one term for each patient, so a site of one patient answers with that patient's
-term. A word *rests on* the patients whose term is not zero. Three things are faults:
+term. A word *rests on* the patients whose term is not zero. These are faults:
 
 - a word, or the difference of two, that rests on fewer than `min_cell` patients and carries their
-  values, which shows in that it moves when their numbers and times are nudged;
+  values, which shows in that it moves when their numbers and times are nudged. Two
+  words that cancel for many patients, as a Cox model's gradient and curvature do for all but the
+  events, are also added up, and that total is taken as a word;
+- a combination of a few words over one group, such as a level's products with a spline's terms,
+  that rests on one patient;
 - counts of a baseline variable within a stratum that small, which shows when the `TRACER` flips;
 - a small count at one of one or two held-out sites, left over when the training sites' are taken
   from a count over all sites. `subtraction` looks for their outcomes in any combination of words.
@@ -15,7 +19,7 @@ Other counts may be small. So may a word whose `blur` is as large as any patient
 from collections import defaultdict
 from dataclasses import dataclass, replace
 from functools import cache
-from itertools import combinations
+from itertools import product
 
 import numpy as np
 
@@ -23,11 +27,13 @@ from hepafed_server.programs.study import study_program
 from hepafed_server.transport.federation import Federation
 from hepafed_server.transport.journal import Journal
 from hepafed_shared.analyses.planning import plan_of
+from hepafed_shared.analyses.regression.likelihoods import Likelihoods
 from hepafed_shared.protocol.query import RandomSource, Statistic
 from hepafed_shared.protocol.rows import Rows
 from hepafed_shared.study.columns import Number
 from hepafed_shared.study.settings import FEWEST_SITES
 from hepafed_simulation.consortium import Consortium
+from tests.support.combining import cancelling, isolated, near_pairs, near_totals
 from tests.support.direct import DirectLink
 from tests.support.subtraction import held_out_outcomes
 
@@ -61,7 +67,8 @@ def recorded(study, sites, given=None):
 @dataclass(frozen=True)
 class Word:
     ask: int
-    index: int
+    index: tuple[int, ...]
+    """Its place in the answer, or those of the two that it adds up."""
     traced: bool = False
     """Its terms are how far flipping the tracer moves it."""
     noise: float = 0.0
@@ -74,6 +81,11 @@ def _nudged(study, patients):
         if isinstance(variable, Number):
             values[name] += (values[name] - variable.range[0]) * 1e-3
     return replace(patients, values=values, times=patients.times * (1 - 1e-3))
+
+
+def _shortened(study, patients):
+    """A Cox regression reads only the order of the times, which a nudge leaves as it is."""
+    return replace(patients, times=patients.times * 0.7)
 
 
 def _traced(level):
@@ -114,7 +126,7 @@ class Terms:
                 what = "counts the levels of" if key[1] else "carries the values of"
                 found[key] = f"{self._place(words[row])} {what} {self._who(table[row])}"
         large = np.flatnonzero(support >= self.least)
-        for first, second, factor, rest in _near_pairs(table[large], counts[large], self.least):
+        for first, second, factor, rest in near_pairs(table[large], counts[large], self.least):
             one, other = words[large[first]], words[large[second]]
             key = *sorted(map(self._name, (one, other))), one.noise + other.noise > 0
             if key in found or one.traced != other.traced:
@@ -125,6 +137,23 @@ class Terms:
                     f"{self._place(one)} less {factor:.3g} x {self._place(other)} "
                     f"describes {self._who(rest)}"
                 )
+        totals = [row for row, word in enumerate(words) if len(word.index) > 1]
+        for one, other, rest in near_totals(table, totals, self.least):
+            if self._tells(rest, (words[one], 1.0)) or self._tells(rest, (words[other], 1.0)):
+                found.setdefault(
+                    (self._name(words[one]), self._name(words[other]), "totals"),
+                    f"{self._place(words[one])} and {self._place(words[other])} total one value, "
+                    f"but for {self._who(rest)}",
+                )
+        for rows, patient in isolated(words, table, counts, self.least):
+            word, own = words[rows[0]], [list(words[row].index) for row in rows]
+            if (key := (self._name(word), "isolates")) not in found:
+                # A coordinator knows the combination only if it holds for other values too.
+                nudged = self.of(word.ask, _nudged)
+                factors = np.linalg.lstsq(table[rows].T, patient, rcond=1e-9)[0]
+                rest = factors @ [nudged[at].sum(axis=0) for at in own] * (1 - patient)
+                if np.abs(rest).max() < 1e-6:
+                    found[key] = f"{self._place(word)} and others isolate {self._who(patient)}"
         for row, who in self._held_out_counts(words, table, counts):
             found.setdefault(
                 (self._name(words[row]), None),
@@ -175,8 +204,12 @@ class Terms:
             for part, traced in parts:
                 kept = np.flatnonzero(clear & part.any(axis=1))
                 kept = kept[np.unique(part[kept], axis=0, return_index=True)[1]]
-                words += [Word(number, int(index), traced, noise[index]) for index in kept]
+                words += [Word(number, (int(index),), traced, noise[index]) for index in kept]
                 tables.append(part[kept])
+            for pair in cancelling(table * ((noise == 0) & ~_whole(table))[:, None], self.least):
+                total = table[list(pair)].sum(axis=0)
+                words.append(Word(number, pair))
+                tables.append(total * (np.abs(total) > 1e-9 * np.abs(table[pair[0]])))
         return words, np.vstack(tables)
 
     def blur(self, ask, table):
@@ -205,10 +238,12 @@ class Terms:
         """Whether a combination of words, which has these terms, carries its patients' values."""
         if parts[0][0].traced:
             return True
-        for patient in np.flatnonzero(terms):
+        regressed = any(isinstance(self.asks[word.ask].query, Likelihoods) for word, _ in parts)
+        changes = [_nudged, _shortened] if regressed else [_nudged]
+        for patient, change in product(np.flatnonzero(terms), changes):
             before, after = (
-                np.array([self.term(word.ask, patient, change)[word.index] for word, _ in parts])
-                for change in (None, _nudged)
+                np.array([self.term(w.ask, patient, own)[list(w.index)].sum() for w, _ in parts])
+                for own in (None, change)
             )
             stayed = ((before == 0) == (after == 0)).all()  # It crossed into no other bin.
             moved = (after - before) @ [factor for _, factor in parts]
@@ -276,33 +311,3 @@ class Terms:
 def _answer(query, rows, seed):
     source = RandomSource(np.random.default_rng(seed), lambda values: values, timed=False)
     return np.array(query.answer(rows, source), float)
-
-
-def _near_pairs(table, counts, least):
-    """Pairs of rows, not both counts, of which one is a multiple of the other in all but a few
-    columns. Yields their positions, the factor, and what is left of the first.
-
-    Such rows agree on two of their first `least + 1` patients, so only rows that share two
-    patients, and the ratio of their terms, are compared.
-    """
-    buckets = defaultdict(list)
-    for row, terms in enumerate(table):
-        for i, j in combinations(np.flatnonzero(terms)[: least + 1], 2):
-            buckets[i, j, float(f"{terms[i] / terms[j]:.5g}")].append(row)
-    seen = defaultdict(set)
-    for (anchor, _, _), rows in buckets.items():
-        for row in (row for row in rows if not counts[row]):
-            others = [other for other in rows if other != row and other not in seen[row]]
-            if not others:
-                continue
-            factors = table[row, anchor] / table[others, anchor]
-            rests = table[row] - factors[:, None] * table[others]
-            rests[np.abs(rests) <= 1e-6 * np.abs(table[row])] = 0
-            differing = np.count_nonzero(rests, axis=1)
-            agreeing = ((rests == 0) & (table[row] != 0)).sum(axis=1)
-            # A coordinator knows any other factor than 1 only if it holds for a whole group.
-            known = np.isclose(np.abs(factors), 1, 1e-6) | (agreeing >= least)
-            clear = np.abs(rests).max(axis=1) > 1e-3 * np.abs(table[row]).max()
-            for k in np.flatnonzero((differing < least) & known & clear):
-                seen[row].add(others[k])
-                yield row, others[k], factors[k], rests[k]

@@ -18,8 +18,8 @@ def merged_levels(gate: Gate, counts: Floats) -> Ints:
     """For each level of a category, the level that it is counted as.
 
     `counts` has a row for each level, and a column for each set of patients that will be described.
-    Rare levels become one, and join the commonest level if they are still too few. Empty levels go
-    with them, or the merging would tell which levels have someone.
+    Rare levels become one, and join the commonest other one if they are still too few. Empty
+    levels go with them, or the merging would tell which levels have someone.
 
     >>> merged_levels(Gate(5), np.array([40, 3, 30, 4, 0])).tolist()
     [0, 1, 2, 1, 1]
@@ -32,7 +32,8 @@ def merged_levels(gate: Gate, counts: Floats) -> Ints:
         return levels
     held = table[rare].sum(axis=0)
     joins = gate.small(*held) or not held.any()
-    return np.where(rare, table.sum(axis=1).argmax() if joins else rare.argmax(), levels)
+    host = (table.sum(axis=1) + table.sum() * ~rare).argmax()
+    return np.where(rare, host if joins else rare.argmax(), levels)
 
 
 @dataclass(frozen=True)

@@ -41,6 +41,10 @@ STUDIES = {
         },
         {"sites": 6, "size": 60},
     ),
+    "spline": (
+        {"model": {"kind": "spline"}, "validation": {"internal_share": 0.0}, "comparison": None},
+        {"size": 130, "in_a_tail": True},
+    ),
     "boosted": (
         {
             "model": {"kind": "boosted", "trees": 2, "smallest_leaf": 25},

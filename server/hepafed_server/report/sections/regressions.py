@@ -10,7 +10,8 @@ from hepafed_server.report.drawing import GUIDE, Canvas, band, fitted, panels, s
 from hepafed_server.report.findings import Figure, Finding, Part, Section, Table
 from hepafed_server.report.ratios import duration, ratio, significant, with_ends
 from hepafed_server.report.wording import Footnotes, listed, number, p_value
-from hepafed_shared.analyses.regression.analysis import RegressionResult, Results, Spline, imputes
+from hepafed_shared.analyses.regression.analysis import RegressionResult, Results, Spline
+from hepafed_shared.analyses.regression.neighbours import imputes
 from hepafed_shared.analyses.regression.sample import family_of, variables_of
 from hepafed_shared.analyses.regression.terms import Term
 from hepafed_shared.stats.estimate import Absent, Estimate
@@ -198,7 +199,9 @@ class _Regression:
         if result.knots:
             note.append("Primes mark a spline's curved terms, which are Harrell's.")
         if straight := [name for name in self.model.splines if name not in result.knots]:
-            note.append(f"Too few values for a spline: {listed(map(self._label, straight))}.")
+            note.append(
+                f"Too few values or events for a spline: {listed(map(self._label, straight))}."
+            )
         if tested:
             note.append(
                 "A small P in the last column says that the ratio changes with time (Grambsch and "

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from itertools import takewhile
 
 import numpy as np
 
@@ -12,8 +11,9 @@ from hepafed_shared.analyses.regression import distributions, fitting, private
 from hepafed_shared.analyses.regression.coefficients import Coefficient, Fitted
 from hepafed_shared.analyses.regression.design import Factor, Numeric, cubic_spline
 from hepafed_shared.analyses.regression.fitting import Fitter, Prepared
-from hepafed_shared.analyses.regression.sample import Sample, family_of
-from hepafed_shared.analyses.regression.sizing import Heads
+from hepafed_shared.analyses.regression.heads import Heads
+from hepafed_shared.analyses.regression.neighbours import imputes, sample_of
+from hepafed_shared.analyses.regression.sample import family_of
 from hepafed_shared.analyses.regression.terms import Term, level_term
 from hepafed_shared.disclosure.gate import Count, Gate, Label, Measure, Measures
 from hepafed_shared.protocol.plan import Plan
@@ -71,15 +71,6 @@ class RegressionResult:
 Results = dict[str, RegressionResult | Absent]
 
 
-def imputes(study: Study, model: Regression) -> bool:
-    return model.missing != "complete" and not study.private
-
-
-def sample_of(study: Study, model: Regression) -> Sample:
-    complete = () if imputes(study, model) else model.covariates
-    return Sample(response=model.outcome, complete=complete, until=model.follow_up)
-
-
 def _timed(study: Study) -> list[tuple[str, float | None]]:
     own = (m for m in study.regressions.values() if family_of(study, m.outcome) == "cox")
     return list(dict.fromkeys((model.outcome, model.follow_up) for model in own))
@@ -118,8 +109,7 @@ def run(plan: Plan, context: Context) -> Program[Results]:
         others = [each.heads for other, each in prepared.items() if other != name]
         close = _close_to_another(Gate.of(study), own.heads, others)
         if family_of(study, models[name].outcome) == "cox":
-            earlier = takewhile(lambda other: other is not own, prepared.values())
-            exposed = any(_nearly_the_same_events(Gate.of(study), own, other) for other in earlier)
+            exposed = Gate.of(study).small(*own.heads.apart)
         else:
             # Less the training sites' counts, a level's could be one or two held-out sites' own.
             levels = any(isinstance(each, Factor) for each in own.sized.design.covariates)
@@ -140,18 +130,6 @@ def _close_to_another(gate: Gate, heads: Heads, others: list[Heads]) -> bool:
     gaps = [heads.eligible - heads.patients, *heads.others, *heads.cohorts]
     gaps += [abs(heads.patients - other.patients) for other in others]
     return gate.small(*np.round(gaps, 1))
-
-
-def _nearly_the_same_events(gate: Gate, first: Prepared, second: Prepared) -> bool:
-    """Whether two Cox models total a number over events that differ by a few patients."""
-    if not (first.problem.risk_sets and second.problem.risk_sets):
-        return False
-    gap = first.problem.risk_sets.table.events.sum() - second.problem.risk_sets.table.events.sum()
-    numbers = (
-        {b.variables for b in own.sized.design.blocks if not b.indicators}
-        for own in (first, second)
-    )
-    return gate.small(abs(gap)) and bool(set.intersection(*numbers))
 
 
 def _rounded(study: Study, count: float) -> float:

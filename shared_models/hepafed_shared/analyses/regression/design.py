@@ -8,13 +8,13 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import product
+from itertools import combinations, product
 from typing import Self
 
 import numpy as np
 from pydantic import model_validator
 
-from hepafed_shared.arrays import Array, Floats, Frozen, Ints
+from hepafed_shared.arrays import Array, Bools, Floats, Frozen, Ints
 from hepafed_shared.stats.quantiles import Histogram, between
 
 Values = Mapping[str, Floats]
@@ -125,6 +125,16 @@ class Numeric(Frozen):
         terms, centre = (cubic_spline(v, self.knots) for v in (values, np.array([self.centre])))
         return terms if own_units else ((terms - centre)[:, :, None] * self.mixing).sum(axis=1)
 
+    @property
+    def tails(self) -> list[tuple[float, float]]:
+        """The stretches outside which some combination of a spline's terms and 1 is zero."""
+        ends = list(enumerate([-np.inf, *self.knots, np.inf]))
+        return [
+            (low, high)
+            for (i, low), (j, high) in combinations(ends, 2)
+            if (finite := np.isfinite([low, high]).sum()) and j - i >= 2 + finite
+        ]
+
     def made_up(self, random: np.random.Generator, size: int) -> Floats:
         marks = [*self.knots, self.centre - self.scale, self.centre + self.scale]
         return random.uniform(min(marks), max(marks), size)
@@ -199,6 +209,16 @@ class Design(Frozen):
     def owners(self) -> Ints:
         """Each column's block."""
         return np.repeat(np.arange(len(self.blocks)), [block.width for block in self.blocks])
+
+    @cached_property
+    def tails(self) -> list[tuple[str, float, float]]:
+        numbers = (own for own in self.covariates if isinstance(own, Numeric))
+        return [(own.variable, *ends) for own in numbers for ends in own.tails]
+
+    def in_tails(self, values: Values) -> Bools:
+        """A column for each of `tails`."""
+        found = [(low < values[name]) & (values[name] < high) for name, low, high in self.tails]
+        return np.reshape(found, (len(found), len(next(iter(values.values()))))).T.astype(bool)
 
     def only(self, variables: Sequence[str]) -> "Design":
         kept = tuple(own for own in self.covariates if own.variable in variables)

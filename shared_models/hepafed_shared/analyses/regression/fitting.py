@@ -11,6 +11,7 @@ from hepafed_shared.analyses import timeline
 from hepafed_shared.analyses.regression import distributions, imputation, sizing
 from hepafed_shared.analyses.regression.coefficients import Fitted, Solved, pooled
 from hepafed_shared.analyses.regression.design import Design, Numeric
+from hepafed_shared.analyses.regression.heads import Headcount, Heads, count_heads
 from hepafed_shared.analyses.regression.likelihoods import (
     Candidate,
     Likelihoods,
@@ -20,8 +21,8 @@ from hepafed_shared.analyses.regression.likelihoods import (
 )
 from hepafed_shared.analyses.regression.rows import Problem, RiskSets, SampleLifeCounts
 from hepafed_shared.analyses.regression.sample import Sample, family_of, hiding
-from hepafed_shared.analyses.regression.sizing import Heads, Sized
-from hepafed_shared.arrays import Floats
+from hepafed_shared.analyses.regression.sizing import Sized
+from hepafed_shared.arrays import Bools, Floats
 from hepafed_shared.disclosure.gate import Gate
 from hepafed_shared.protocol.plan import Plan
 from hepafed_shared.protocol.program import Program, both, known
@@ -54,7 +55,7 @@ def releases(
     times = bool(samples) * distributions.QUERIES
     yield release("scales", distributions.ValueCounts, times, "a histogram of each covariate")
     purpose = "counts of patients, events and missing values"
-    yield release("patients", sizing.Headcount, samples, purpose)
+    yield release("patients", Headcount, samples, purpose)
     purpose = "counts of events and censored patients by time"
     yield release("risk sets", SampleLifeCounts, samples * bool(timelines), purpose)
     purpose = "counts of each level and pair of levels, to merge rare ones"
@@ -88,7 +89,7 @@ class Fitter:
         family = family_of(plan.study, sample.response)
         numeric = (sample.response,) if family == "linear" else ()
         heads, risk_sets = yield from both(
-            sizing.count_heads(plan, f"{self.name} patients", sample, model.covariates + numeric),
+            count_heads(plan, f"{self.name} patients", sample, model.covariates + numeric),
             self._risk_sets(sample) if family == "cox" else known(None),
         )
         if not heads.patients:
@@ -105,7 +106,11 @@ class Fitter:
         if risk_sets and (first := np.flatnonzero(risk_sets.table.events)[0]):
             sample = sample.model_copy(update={"since": float(risk_sets.cuts[first - 1])})
 
-        sized = yield from sizing.size(plan, f"{self.name} levels", sample, model, self.numbers)
+        early = None
+        if risk_sets and not model.adjust_for_site:
+            early = float(np.r_[-1, risk_sets.cuts][np.flatnonzero(risk_sets.table.events)[-1]])
+        release = f"{self.name} levels"
+        sized = yield from sizing.size(plan, release, sample, model, self.numbers, early)
         response = Numeric.of(numeric[0], self.numbers[numeric[0]]) if numeric else None
         lone = sized.lone & (not model.adjust_for_site)  # A site's own means blur its products.
         problem = Problem(
@@ -116,7 +121,9 @@ class Fitter:
             scale=response.scale if response else 1.0,
             risk_sets=risk_sets,
             time_terms=tuple(sized.time_terms.tolist()) if risk_sets else (),
-            lone=tuple(map(tuple, np.argwhere(np.triu(sized.lone)).tolist())),
+            lone=_pairs(sized.lone),
+            blurred=_pairs(sized.blurred),
+            blur=hiding(heads.patients),
         )
         unfilled = [own.variable for own in sized.design.covariates if own.fill is None]
         if lacking := {n: heads.lacking[n] / heads.patients for n in unfilled if heads.lacking[n]}:
@@ -125,7 +132,7 @@ class Fitter:
                 plan, release, problem, sized, model.imputations, lacking
             )
         if model.adjust_for_site:
-            problem = problem.model_copy(update={"lone": ()})
+            problem = problem.model_copy(update={"lone": (), "blurred": ()})
         return Prepared(problem, replace(sized, lone=lone), heads)
 
     def _risk_sets(self, sample: Sample) -> Program[RiskSets | None]:
@@ -165,7 +172,7 @@ class Fitter:
                 problem=problem,
                 candidates=tuple(solver.candidate for solver in active),
                 weighting=weighting,
-                spread=hiding(prepared.heads.patients) if jitter else 0,
+                spread=problem.hiding(prepared.heads.patients) if jitter else 0,
             )
             total = yield from self.plan.ask(f"{self.name} fits", query)
             for solver, sums in zip(active, query.read(total.values), strict=True):
@@ -175,6 +182,10 @@ class Fitter:
             pooled(study, problem, prepared.sized, own, [next(solved) for _ in imputations])
             for own in designs
         ]
+
+
+def _pairs(marked: Bools) -> tuple[tuple[int, int], ...]:
+    return tuple((row, column) for row, column in np.argwhere(np.triu(marked)).tolist())
 
 
 class _Solver:
@@ -214,6 +225,8 @@ class _Solver:
             return
         if len(self.columns) == len(sized.lone) and sized.lone.any():
             information = sized.restored(information)
+        if len(self.columns) == len(sized.lone) and self.leading and sized.blurred.any():
+            information = sized.steadied(information)
 
         def quadratic(point: Floats) -> Likelihood:
             pull = information @ point

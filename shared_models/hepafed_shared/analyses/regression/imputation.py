@@ -10,7 +10,7 @@ import numpy as np
 from pydantic import Field
 
 from hepafed_shared.analyses.regression.rows import Imputations, Problem
-from hepafed_shared.analyses.regression.sample import hiding, jittered
+from hepafed_shared.analyses.regression.sample import jittered
 from hepafed_shared.analyses.regression.sizing import Sized
 from hepafed_shared.arrays import Bools, Floats
 from hepafed_shared.disclosure.sizing import symmetric
@@ -42,12 +42,14 @@ class CompletedProducts(Query):
 
     def answer(self, rows: Rows, source: RandomSource) -> Floats:
         parts = []
-        for table in self.problem.lay_out(rows).tables:
-            x, weights = (
-                np.c_[np.ones(len(table)), table],
-                jittered(source.random, len(table), self.spread),
-            )
-            parts.append(self.problem.without_lone((x.T * weights) @ x, 1))
+        size = (tables := self.problem.lay_out(rows).tables).shape[1]
+        weights = self.problem.weights(rows, size, self.spread)
+        noise = self.problem.noise(rows, size)
+        for table in tables:
+            x = np.c_[np.ones(size), table]
+            # Or two imputations' products would differ by the few who are imputed in a level.
+            own = weights * jittered(source.random, size, self.spread)
+            parts.append(self.problem.as_sent((x.T * own) @ x, 1, noise))
         return np.concatenate(parts)
 
 
@@ -74,7 +76,7 @@ def impute(
         return problem.model_copy(update={"imputations": models})
 
     def products(step: int) -> Program[list[Floats]]:
-        query = CompletedProducts(problem=at(step), spread=hiding(sized.patients))
+        query = CompletedProducts(problem=at(step), spread=problem.hiding(sized.patients))
         total = yield from plan.ask(release, query)
         found = [symmetric(upper) for upper in total.values.reshape(count, -1)]
         for own in found:

@@ -88,21 +88,21 @@ class Likelihoods(Query):
         layout, leading = problem.lay_out(rows), leading_terms(rows.study, problem)
         size, timed = len(layout.response), None
         weights = self.weighting.of(layout.observed.values) if self.weighting else np.ones(size)
+        weights = weights * problem.weights(rows, size, self.spread)
+        noise = problem.noise(rows, size)
         if problem.risk_sets and leading:
-            # Cox regression takes several steps, which must see the same jitter to converge.
-            if self.spread:
-                weights = weights * jittered(
-                    problem.steady_random(rows, "jitter"), size, self.spread
-                )
             timed = cox.Baseline(problem.risk_sets.table, leading).among(
                 layout.cell, layout.response == 1, weights
             )
         for own in self.candidates:
             words: Floats = np.zeros(sum(self._widths(own)))
             if size:
-                each = weights * jittered(source.random, size, 0 if timed else self.spread)
+                # Linear regression's imputations would otherwise differ by the few who are imputed.
+                anew = self.spread * bool(problem.imputations and not timed)
+                each = weights * jittered(source.random, size, anew)
                 with np.errstate(all="ignore"):
-                    words = self._words(own, self._sums(rows.study, layout, timed, own, each))
+                    sums = self._sums(rows.study, layout, timed, own, each)
+                    words = self._words(own, sums, noise)
             parts.append(words if (abs(words) < _ROOM).all() else np.eye(len(words))[-1])
         return np.concatenate(parts)
 
@@ -128,7 +128,7 @@ class Likelihoods(Query):
         scores = x * (weights * glm.terms(family, x @ own.point, y)[1])[:, None]
         return Sums(glm.likelihood(family, x, y, own.point, weights), none, scores.T @ scores, 1)
 
-    def _words(self, own: Candidate, sums: Sums) -> Floats:
+    def _words(self, own: Candidate, sums: Sums, noise: Floats) -> Floats:
         (value, gradient, information), upper = sums.likelihood, _upper(len(own.point))
         leading, trend = len(own.point) - len(own.columns), sums.trend
         if self.problem.time_terms:
@@ -137,7 +137,7 @@ class Likelihoods(Query):
             trend = trend * (terms > 1)
         products = information[upper]
         if len(own.columns) == len(self.problem.design.owners):
-            products = self.problem.without_lone(information, leading)
+            products = self.problem.as_sent(information, leading, noise)
         spread = sums.spread[upper] if self.weighting else np.zeros(0)
         return np.concatenate([[value], gradient, products, trend, spread, [sums.sites, 0]])
 

@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import Field
 
 from hepafed_shared.analyses.regression.design import Design
-from hepafed_shared.analyses.regression.sample import Observed, Sample, family_of
+from hepafed_shared.analyses.regression.sample import Observed, Sample, family_of, hiding, jittered
 from hepafed_shared.analyses.timeline import cells
 from hepafed_shared.arrays import Array, Floats, Frozen, Ints
 from hepafed_shared.protocol.patients import MOST_PATIENTS
@@ -73,6 +73,10 @@ class Problem(Frozen):
     risk_sets: RiskSets | None = None
     lone: tuple[tuple[int, int], ...] = ()
     """The pairs of columns whose products are sent as zero."""
+    blurred: tuple[tuple[int, int], ...] = ()
+    """Those whose products get noise."""
+    blur: float = Field(0.0, ge=0, le=1)
+    """Its deviation for each patient, beside a typical patient's term."""
     time_terms: tuple[int, ...] = ()
     """For each column, the terms of the baseline whose products with it are sent."""
     imputations: Imputations | None = None
@@ -121,8 +125,28 @@ class Problem(Frozen):
         label = purpose + self.sample.model_dump_json(exclude={"model"})
         return np.random.default_rng([secret, rows.study.seed, zlib.crc32(label.encode())])
 
-    def without_lone(self, products: Floats, first: int) -> Floats:
+    def hiding(self, patients: float) -> float:
+        """The jitter's spread. In a Cox model it must hide one patient among the events alone."""
+        events = self.risk_sets.table.events.sum() if self.risk_sets else np.inf
+        return hiding(min(patients, 4 * events))
+
+    def weights(self, rows: Rows, size: int, spread: float) -> Floats:
+        """Jitter that is the same in each step and each imputation, so it does not average out."""
+        if not spread:
+            return np.ones(size)
+        return jittered(self.steady_random(rows, "jitter"), size, spread)
+
+    def noise(self, rows: Rows, size: int) -> Floats:
+        """For each blurred product, as a share of the site's total weight."""
+        if not self.blurred:
+            return np.zeros(0)
+        deviation = self.blur / max(size, 1) ** 0.5
+        return self.steady_random(rows, "blur").normal(0, deviation, len(self.blurred))
+
+    def as_sent(self, products: Floats, first: int, noise: Floats) -> Floats:
         """The upper triangle, where the design's columns start at `first`."""
+        for (row, column), own in zip(self.blurred, noise, strict=True):
+            products[first + row, first + column] += own * products[0, 0]
         for row, column in self.lone:
             products[first + row, first + column] = 0
         return products[np.triu_indices(len(products))]

@@ -60,6 +60,7 @@ class Sample(Frozen):
     """An outcome, a number or the treatment."""
     complete: tuple[str, ...] = ()
     """Patients who lack one of these variables are left out."""
+    cohort: Literal["eligible", "training"] = "eligible"
     group: Group = "all"
     model: RiskModel | None = None
     since: float | None = None
@@ -92,9 +93,17 @@ class Sample(Frozen):
         else:
             response = values[self.response]
         known = ~np.isnan([response, *(values[name] for name in self.complete)]).any(axis=0)
+        known &= rows.mask(self.cohort)[rows.mask("eligible")]
         chosen = known & self.in_group(rows) & (self.since is None or time > self.since)
         own = {name: column[chosen] for name, column in values.items()}
         return Observed(own, response[chosen], time[chosen], chosen)
+
+    def events(self, rows: Rows) -> Bools:
+        """Among the eligible patients."""
+        own = self.of(rows)
+        event = np.zeros(len(own.chosen), bool)
+        event[own.chosen] = own.response == 1
+        return event
 
 
 def jittered(random: np.random.Generator, size: int, spread: float) -> Floats:

@@ -2,23 +2,24 @@
 
 Rare levels are merged. A covariate that only a few patients stand out in, or keep from repeating
 another, is left out. The product of two columns that a few patients share is never sent: it is
-worked out from the counts, which moves a standard error slightly and no coefficient.
+worked out from the counts, which moves a standard error slightly and no coefficient. A spline's
+products with a level are blurred where a few of the level's patients lie in one of its tails.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from itertools import combinations
+from itertools import combinations, permutations
 
 import numpy as np
-from pydantic import Field
 
 from hepafed_shared.analyses.regression.design import Covariate, Design, Factor, Numeric
 from hepafed_shared.analyses.regression.distributions import knots_of
+from hepafed_shared.analyses.regression.heads import SPREAD, rounded_down
 from hepafed_shared.analyses.regression.sample import (
     Sample,
     family_of,
+    hiding,
     jittered,
-    values_of,
     variables_of,
 )
 from hepafed_shared.arrays import Bools, Floats, Ints
@@ -34,90 +35,29 @@ from hepafed_shared.stats.quantiles import Histogram
 from hepafed_shared.study.columns import Category, token
 from hepafed_shared.study.regressions import Regression
 from hepafed_shared.study.schema import Study
-from hepafed_shared.study.settings import FEWEST_SITES
 
 QUERIES = 2
 TOO_FEW = Absent("withheld: it would rest on too few patients or events")
-_SPREAD = 0.15
-"""Of the counts' jitter. It takes 4 patients for 5 about once in a thousand times."""
 _MOST_CELLS = 600
 
 
-class Headcount(Query):
-    """The cells of `Heads`, in its order."""
-
-    sample: Sample
-    variables: tuple[str, ...]
-    spread: float = Field(ge=0, le=1)
-    """Of the jitter in all but the first two."""
-
-    def size(self, study: Study) -> int:
-        self.sample.model_copy(update={"complete": self.variables}).check(study)
-        return 9 + 2 * len(self.variables)
-
-    def sensitivity(self, study: Study) -> float:
-        return np.inf
-
-    def answer(self, rows: Rows, source: RandomSource) -> Floats:
-        own, group = self.sample.of(rows), self.sample.in_group(rows)
-        lacks = np.isnan([values_of(rows)[name] for name in self.variables])
-        event = np.zeros(len(group), bool)
-        event[own.chosen] = own.response == 1
-        parts = [rows.mask(cohort) for cohort in ("training", "internal", "external")]
-        parts = [mask[rows.mask("eligible")] for mask in (*parts, ~rows.mask("modelled"))]
-        inside = np.array([event, lacks.any(axis=0), *parts, *lacks]) & own.chosen
-        known = self.sample.model_copy(update={"complete": ()}).of(rows).chosen
-        outside = np.array([known, *~lacks]) & group & ~own.chosen
-        if family_of(rows.study, self.sample.response) == "linear":
-            inside[0] = False
-        weights = jittered(source.random, len(group), self.spread)
-        return np.concatenate(
-            [[group.sum(), own.chosen.sum()], inside @ weights, outside @ weights]
-        )
-
-
-@dataclass(frozen=True)
-class Heads:
-    """Confidential counts of a sample."""
-
-    eligible: float
-    """In its risk group, whether or not they are in the sample."""
-    patients: float
-    events: float
-    incomplete: float
-    cohorts: Floats
-    lacking: dict[str, float]
-    others: Floats
-    """The patients outside the sample who have its response, and then each of its variables."""
-
-
-def count_heads(
-    plan: Plan, release: str, sample: Sample, variables: tuple[str, ...]
-) -> Program[Heads]:
-    # Less the training sites' counts, exact ones could be a held-out site's own.
-    spread = _SPREAD * (0 < len(plan.roles.held_out) < FEWEST_SITES)
-    total = yield from plan.ask(
-        release, Headcount(sample=sample, variables=variables, spread=spread)
-    )
-    first, cohorts, lacking, others = np.split(total.values, [4, 8, 8 + len(variables)])
-    eligible, patients, events, incomplete = first.tolist()
-    by_name = dict(zip(variables, lacking.tolist(), strict=True))
-    return Heads(eligible, patients, events, incomplete, cohorts, by_name, others)
-
-
 class CellCounts(Query):
-    """Jittered counts of each block's cells, and then of the response's 0 and 1. With `crossed`,
-    the upper triangle of the counts of each pair of those."""
+    """Jittered counts of each block's cells, of the response's 0 and 1, of those who leave early
+    and of the splines' tails. They are given for everyone, for the events and for those who leave
+    early. With `crossed`, the upper triangle of the counts of each pair of them."""
 
     sample: Sample
     design: Design
     crossed: bool
+    early: float | None = None
+    """In Cox regression, whoever is censored after this time was at risk of every event."""
 
     def size(self, study: Study) -> int:
         self.sample.check(study, self.design)
-        if (cells := 2 + sum(block.cells for block in self.design.blocks)) > _MOST_CELLS:
+        cells = 3 + sum(block.cells for block in self.design.blocks) + len(self.design.tails)
+        if cells > _MOST_CELLS:
             raise ValueError("too many levels")
-        return cells * (cells + 1) // 2 if self.crossed else cells
+        return cells * (cells + 1) // 2 if self.crossed else 3 * cells
 
     def sensitivity(self, study: Study) -> float:
         return np.inf
@@ -126,10 +66,13 @@ class CellCounts(Query):
         own = self.sample.of(rows)
         parts = [b.cell(own.values)[:, None] == range(b.cells) for b in self.design.blocks]
         binary = family_of(rows.study, self.sample.response) != "linear"
-        table = np.hstack([*parts, (own.response[:, None] == (0, 1)) & binary]).astype(float)
-        weights = jittered(source.random, len(table), _SPREAD)
+        classes = (own.response[:, None] == (0, 1)) & binary
+        early = self.early is not None and (classes[:, 1] | (own.time <= self.early))
+        early = np.broadcast_to(early, len(classes))
+        table = 1.0 * np.column_stack([*parts, classes, early, self.design.in_tails(own.values)])
+        weights = jittered(source.random, len(table), SPREAD)
         if not self.crossed:
-            return np.asarray(weights @ table)
+            return np.ravel([weights, weights * classes[:, 1], weights * early] @ table)
         return np.asarray(((table.T * weights) @ table)[np.triu_indices(table.shape[1])])
 
 
@@ -140,6 +83,8 @@ class Sized:
     """The covariates and interactions that are not in the design."""
     lone: Bools
     """The pairs of columns whose product is not to be sent."""
+    blurred: Bools
+    """The pairs of columns whose product is to be sent with noise."""
     few_events: dict[tuple[str, ...], set[int]]
     """Each block's cells that have a few events, or in a logistic model a few without."""
     few_spared: set[tuple[str, ...]]
@@ -166,18 +111,43 @@ class Sized:
         found[first:, first:][self.lone] = (guesses + guesses.T)[self.lone]
         return found
 
+    def steadied(self, products: Floats) -> Floats:
+        """Drops the blurred products along any direction of a spline that is so flat that their
+        noise would swamp it, as where a tail all but separates the outcome."""
+        first, owners = len(products) - len(self.lone), self.design.owners
+        noise, found = hiding(self.patients) * products[0, 0] / self.patients**0.5, products.copy()
+        for at in (at for at, own in enumerate(self.design.blocks) if not own.indicators):
+            own = np.r_[:first, first + np.flatnonzero(owners == at)]
+            others = first + np.flatnonzero(self.blurred[owners == at][1:].any(axis=0))
+            sizes, axes = np.linalg.eigh(found[np.ix_(own, own)])
+            clear = np.outer(sizes, np.diag(found)[others]) > (5 * noise) ** 2
+            kept = axes @ (axes.T @ found[np.ix_(own, others)] * clear)
+            found[np.ix_(own, others)], found[np.ix_(others, own)] = kept, kept.T
+        return found
+
 
 def size(
-    plan: Plan, release: str, sample: Sample, model: Regression, numbers: Mapping[str, Histogram]
+    plan: Plan,
+    release: str,
+    sample: Sample,
+    model: Regression,
+    numbers: Mapping[str, Histogram],
+    early: float | None,
 ) -> Program[Sized]:
-    study = plan.study
+    """`early` is as in `CellCounts`, for a Cox model whose risk sets span the sites."""
+    study, gate = plan.study, Gate.of(plan.study)
     whole = [declared(study, model, name, numbers) for name in model.covariates]
     design = Design(covariates=tuple(whole))
-    total = yield from plan.ask(release, CellCounts(sample=sample, design=design, crossed=False))
-    parts = np.split(total.values, np.cumsum([block.cells for block in design.blocks]))
+    query = CellCounts(sample=sample, design=design, crossed=False, early=early)
+    table = rounded_down((yield from plan.ask(release, query)).values).reshape(3, -1).T
+    *parts, _, tails = np.split(table, np.cumsum([*(block.cells for block in design.blocks), 3]))
+    for (name, *_), (patients, events, _) in zip(design.tails, tails, strict=True):
+        if gate.small(patients, events * (early is not None)):
+            whole[model.covariates.index(name)] = Numeric.of(name, numbers[name])
+    sized_by = [0] if _varied(whole) else [0, 2]
     kept, left_out = [], dict[tuple[str, ...], Absent]()
-    for covariate, counts in zip(whole, parts, strict=False):
-        found = _merged(Gate.of(study), covariate, _whole(counts), numbers)
+    for covariate, counts in zip(whole, parts, strict=True):
+        found = _merged(gate, covariate, counts[:, sized_by], numbers)
         if isinstance(found, Absent):
             left_out[(covariate.variable,)] = found
         else:
@@ -186,14 +156,15 @@ def size(
     left_out |= {pair: TOO_FEW for pair in model.interactions if set(pair) - names}
     pairs = tuple(pair for pair in model.interactions if pair not in left_out)
     design = Design(covariates=tuple(kept), interactions=pairs)
-    total = yield from plan.ask(release, CellCounts(sample=sample, design=design, crossed=True))
-    crossed = _CrossTables(Gate.of(study), design, symmetric(total.values))
+    query = CellCounts(sample=sample, design=design, crossed=True, early=early)
+    crossed = _CrossTables(gate, design, symmetric((yield from plan.ask(release, query)).values))
     return crossed.sized(left_out, family_of(study, sample.response) == "cox")
 
 
-def _whole(counts: Floats) -> Floats:
-    """Jittered counts as whole ones, rounded down, so that a few are not taken for enough."""
-    return np.where(counts > 0.01, np.maximum(np.floor(counts), 1), 0)
+def _varied(covariates: Iterable[Covariate]) -> bool:
+    """Whether a number gives each patient a risk of their own. If none does, all of a level's
+    patients who stay to the end add the same to a Cox model's sums, which then time the others."""
+    return any(isinstance(own, Numeric) and own.usual is None for own in covariates)
 
 
 def declared(
@@ -212,18 +183,19 @@ def declared(
 def _merged(
     gate: Gate, covariate: Covariate, cells: Floats, numbers: Mapping[str, Histogram]
 ) -> Covariate | Absent:
-    counts, fills = cells[:-1], gate.small(cells[-1])
+    """`cells` has a column of patients, and may have one of a part of them."""
+    counts, fills = cells[:-1, 0], gate.small(cells[-1, 0])
     if not counts.any():
         return Absent.because("no patient has a value")
     if isinstance(covariate, Numeric):
-        if gate.small(counts[1]):
+        if gate.small(*cells[1]):
             return TOO_FEW
         median = float(numbers[covariate.variable].quantiles(np.array([0.5]))[0])
         return covariate.model_copy(update={"fill": median if fills else None})
-    into = merged_levels(gate, counts)
+    into = merged_levels(gate, cells[:-1])
     groups = sorted(set(into.tolist()), key=lambda group: -counts[into == group].sum())
     if len(groups) < 2:
-        return TOO_FEW if gate.small(*counts) else CONSTANT
+        return TOO_FEW if gate.small(*cells[:-1].flat) else CONSTANT
     leads = tuple(int(np.where(into == group, counts, -1).argmax()) for group in groups)
     codes = tuple(map(groups.index, into.tolist()))
     return Factor(
@@ -238,15 +210,15 @@ def _merged(
 class _CrossTables:
     def __init__(self, gate: Gate, design: Design, counts: Floats) -> None:
         self.gate, self.design, self.blocks, self.counts = gate, design, design.blocks, counts
-        self.starts = np.cumsum([0, *(block.cells for block in self.blocks), 2])
+        self.starts = np.cumsum([0, *(block.cells for block in self.blocks), 2, 1])
 
     def table(self, first: int, second: int) -> Floats:
-        """Of two blocks' cells. The response follows the last block."""
+        """Of two blocks' cells. The response follows the last block, and then the early leavers."""
         rows, columns = (slice(*self.starts[at : at + 2]) for at in (first, second))
         return self.counts[rows, columns]
 
     def small(self, counts: Floats) -> Bools:
-        return (_whole(counts) > 0) & (_whole(counts) < self.gate.min_cell)
+        return (rounded_down(counts) > 0) & (rounded_down(counts) < self.gate.min_cell)
 
     def sized(self, left_out: dict[tuple[str, ...], Absent], cox: bool) -> Sized:
         names = [block.variables for block in self.blocks]
@@ -255,9 +227,11 @@ class _CrossTables:
             for at in range(len(names))
         ]
         kept: list[int] = []
+        varied = _varied(self.design.covariates)
         for at, own in enumerate(names):
             # A number's gradient and curvature would add up to its values in the few events.
             thin = bool(not self.blocks[at].indicators and few[at][1:].any())
+            thin |= not varied and bool(self.small(self.table(at, len(names) + 1)[1:-1]).any())
             if len(own) > 1:
                 parents = [names.index((name,)) for name in own]
                 thin |= bool(
@@ -277,6 +251,10 @@ class _CrossTables:
         for (i, first), (j, second) in combinations(enumerate(kept), 2):
             cells = np.ix_(self.blocks[first].cell_of_column, self.blocks[second].cell_of_column)
             lone[np.ix_(owners == i, owners == j)] = self._lone(first, second)[cells]
+        blurred = np.zeros_like(lone)
+        for (i, first), (j, second) in permutations(enumerate(kept), 2):
+            curved = np.flatnonzero(owners == i)[1:]
+            blurred[np.ix_(curved, owners == j)] = self._few_in_a_tail(first, second)
         places = np.array(
             [self.starts[at] + cell for at in kept for cell in self.blocks[at].cell_of_column], int
         )
@@ -284,6 +262,7 @@ class _CrossTables:
             design,
             left_out,
             lone | lone.T,
+            blurred | blurred.T,
             {names[at]: set(np.flatnonzero(few[at]).tolist()) for at in kept},
             {names[at] for at in kept if self.small(self.table(at, len(names))[:-1, 0]).any()},
             np.concatenate([np.zeros(0, int), *map(self._time_terms, kept)]),
@@ -291,9 +270,25 @@ class _CrossTables:
             float(self.table(0, 0).sum()),
         )
 
+    def _tails(self, at: int) -> Ints:
+        own = [(name,) == self.blocks[at].variables for name, *_ in self.design.tails]
+        return np.asarray(self.starts[-1] + np.flatnonzero(own))
+
+    def _few_in_a_tail(self, spline: int, other: int) -> Bools:
+        """For each of the other block's columns, whether a few of its patients are in a tail."""
+        tails, block = self.counts[self._tails(spline)], self.blocks[other]
+        cells = tails[:, self.starts[other] : self.starts[other + 1] - 1]
+        few = self.small(cells)
+        # A tail's total less its other cells gives the few, unless the usual patients hide them.
+        few |= few.any(axis=1, keepdims=True) & (rounded_down(cells[:, :1]) < self.gate.min_cell)
+        curved = (np.arange(block.width) > 0) & self.small(tails[:, self._tails(other)]).any()
+        return np.asarray(few[:, block.cell_of_column].any(axis=0) | curved)
+
     def _time_terms(self, at: int) -> Ints:
-        table = self.table(at, len(self.blocks))
-        events = np.where(table.any(axis=1), _whole(table[:, 1]), table.sum())
+        table, early = (self.table(at, len(self.blocks) + more) for more in range(2))
+        # A cell without events has none to be timed, and is sized by the censored.
+        events = rounded_down(np.where(table[:, 1] > 0, table[:, 1], early[:, 0]))
+        events = np.where(table.any(axis=1), events, table.sum())
         fewest = np.minimum(events[self.blocks[at].cell_of_column], events[0])
         return np.asarray(1 + fewest // self.gate.min_cell, int)
 
@@ -315,6 +310,6 @@ class _CrossTables:
             return np.zeros(known.shape, bool)  # One of the two is a number that divides no one.
         small = self.small(known) | self.small(known + possible)
         # A row's total less its other cells gives a lone one, unless the usual patients hide it.
-        bare = _whole(known) < self.gate.min_cell
+        bare = rounded_down(known) < self.gate.min_cell
         rows = small.any(axis=1, keepdims=True) & bare[:, :1]
         return np.asarray(small | rows | (small.any(axis=0) & bare[0]) | small[0, 0])

@@ -9,7 +9,8 @@ from hepafed_shared.analyses.regression import distributions, fitting
 from hepafed_shared.analyses.regression.coefficients import Fitted
 from hepafed_shared.analyses.regression.fitting import NO_EVENTS, Fitter, Prepared
 from hepafed_shared.analyses.regression.likelihoods import Weighting
-from hepafed_shared.analyses.regression.sample import TREATMENT, Sample
+from hepafed_shared.analyses.regression.neighbours import compared_sample
+from hepafed_shared.analyses.regression.sample import TREATMENT
 from hepafed_shared.analyses.regression.sizing import TOO_FEW
 from hepafed_shared.analyses.treatment import balance
 from hepafed_shared.analyses.treatment.balance import Difference
@@ -100,47 +101,59 @@ def compare(plan: Plan, model: RiskModel | None) -> Program[Compared]:
         for outcome in own.keys() & tables:
             if isinstance(crude := tables[outcome].hazard_ratio(Gate.of(study), group)[0], Absent):
                 own[outcome] = crude if own[outcome] != UNADJUSTED else UNADJUSTED
-    groups = yield from together({group: _adjust(fitter, own) for group, own in prepared.items()})
+    groups = yield from together(
+        {g: _adjust(fitter, own, _exposed(study, prepared, g)) for g, own in prepared.items()}
+    )
     return Compared(tables, groups)
+
+
+def _exposed(
+    study: Study, prepared: dict[Group, dict[str, Prepared | Absent]], group: Group
+) -> set[str]:
+    """The outcomes whose events are nearly those of another sum. A risk group is also all patients
+    less the other one, so it is exposed with either."""
+    return {
+        outcome
+        for each in ([prepared["all"]] if group == "all" else prepared.values())
+        for outcome, own in each.items()
+        if isinstance(own, Prepared) and Gate.of(study).small(*own.heads.apart)
+    }
 
 
 def _prepare(
     fitter: Fitter, model: RiskModel | None, group: Group
 ) -> Program[dict[str, Prepared | Absent]]:
     """The regression of the treatment, and that of each outcome."""
-    comparison, ends = comparison_of(fitter.plan.study), followed_until(fitter.plan.study)
+    comparison = comparison_of(fitter.plan.study)
     # The treatment comes last, so it is the one given up if the covariates determine it.
     variables, responses = (*comparison.adjust_for, TREATMENT), (TREATMENT, *comparison.outcomes)
 
     def prepare(response: str) -> Program[Prepared | Absent]:
         if not comparison.adjust_for:
             return known(UNADJUSTED)
-        sample = Sample(
-            response=response,
-            complete=variables,
-            group=group,
-            model=None if group == "all" else model,
-            until=ends.get(response),
-        )
+        sample = compared_sample(fitter.plan.study, response, group, model)
         covariates = tuple(name for name in variables if name != response)
         return fitter.prepare(sample, Regression(outcome=response, covariates=covariates))
 
     return together({name: prepare(name) for name in responses})
 
 
-def _adjust(fitter: Fitter, prepared: dict[str, Prepared | Absent]) -> Program[Adjusted]:
-    def regress(own: Prepared) -> Program[list[Fitted]]:
+def _adjust(
+    fitter: Fitter, prepared: dict[str, Prepared | Absent], exposed: set[str]
+) -> Program[Adjusted]:
+    def regress(name: str, own: Prepared) -> Program[list[Fitted]]:
         design, few = own.problem.design, own.sized.few_events
         # Alone in a Cox model, a level's sums would be the times of the few who leave it early.
         names = [n for (n,), cells in few.items() if not (cells and own.problem.risk_sets)]
-        return fitter.fit(own, [design, *(design.only([n]) for n in names if n != TREATMENT)])
+        designs = [design, *(design.only([n]) for n in names if n != TREATMENT)]
+        return fitter.fit(own, designs, exposed=name in exposed)
 
     if isinstance(propensity := prepared.pop(TREATMENT), Absent):
         return Adjusted(dict.fromkeys(prepared, ONE_ARM if propensity == NO_EVENTS else propensity))
     usable = {name: own for name, own in prepared.items() if isinstance(own, Prepared)}
     fits, (differences, weighted) = yield from both(
-        together({name: regress(own) for name, own in usable.items()}),
-        _weigh(fitter, propensity, usable),
+        together({name: regress(name, own) for name, own in usable.items()}),
+        _weigh(fitter, propensity, usable, exposed),
     )
     outcomes: dict[str, Regressions | Absent] = {
         n: own for n, own in prepared.items() if isinstance(own, Absent)
@@ -151,7 +164,7 @@ def _adjust(fitter: Fitter, prepared: dict[str, Prepared | Absent]) -> Program[A
 
 
 def _weigh(
-    fitter: Fitter, propensity: Prepared, outcomes: dict[str, Prepared]
+    fitter: Fitter, propensity: Prepared, outcomes: dict[str, Prepared], exposed: set[str]
 ) -> Program[tuple[list[Difference], dict[str, Fitted | Absent]]]:
     design, heads = propensity.problem.design, propensity.heads
     (fit,) = yield from fitter.fit(propensity, [design])
@@ -162,18 +175,19 @@ def _weigh(
             design=design, point=fit.point, treated_share=heads.events / heads.patients
         )
 
-    def weighted(own: Prepared) -> Program[Fitted | Absent]:
+    def weighted(name: str, own: Prepared) -> Program[Fitted | Absent]:
         if isinstance(weighting, Absent):
             return weighting
         if own.sized.few_events.get((TREATMENT,), True):  # The sums would give those few weights.
             return TOO_FEW
-        return (yield from fitter.fit(own, [own.problem.design.only([TREATMENT])], weighting))[0]
+        design = own.problem.design.only([TREATMENT])
+        return (yield from fitter.fit(own, [design], weighting, name in exposed))[0]
 
     return (
         yield from both(
             balance.measure(
                 fitter.plan, propensity, None if isinstance(weighting, Absent) else weighting
             ),
-            together({name: weighted(own) for name, own in outcomes.items()}),
+            together({name: weighted(name, own) for name, own in outcomes.items()}),
         )
     )

@@ -13,6 +13,7 @@ from pydantic import ValidationError
 
 from hepafed_server.report.findings import Table
 from hepafed_shared.analyses.regression.likelihoods import Likelihoods
+from hepafed_shared.study.schema import Study
 from tests.support.clinical import sites_of
 from tests.support.direct import run_study
 from tests.support.regressions import (
@@ -320,3 +321,61 @@ def test_cox_sums_less_the_total_do_not_give_a_lone_censored_patient(censored, g
     assert (abs(rest - table.age[:censored].sum()) < 0.5) == given_back
     found, truth = main_of(study, table)["terms"]["age"], pooled_fit(table, "death", "age")
     assert found["estimate"] == pytest.approx(truth.iloc[0, 0], abs=0.3 * truth.iloc[0, 1])
+
+
+@every_family
+def test_a_level_with_a_few_patients_in_a_splines_tail_keeps_its_estimates(outcome):
+    table = regression_table(3)
+    level = [*table.query("age < 50").index[:60], table.age.idxmax()]
+    table["cause"] = table.cause.replace("other", "viral").mask(table.index.isin(level), "other")
+    study, seen = regression_study(outcome, ["age", "cause"], splines={"age": [40, 55, 65, 80]}), []
+    found = regressed(study, table, seen=seen).results["regressions"]["main"]["terms"]
+    assert seen[-1][0].problem.blurred
+    curve = "cr(age, knots=[55, 65], lower_bound=40, upper_bound=80, constraints='center')"
+    truth = pooled_fit(table, outcome, f"{curve} + {CAUSE}")
+    for name in "cause=alcohol", "cause=other":
+        estimate, error, *_ = truth.loc[name]
+        assert found[name]["estimate"] == pytest.approx(estimate, abs=0.05 * error)
+        assert found[name]["se"] == pytest.approx(error, rel=0.02)
+
+
+def test_a_tail_that_separates_the_outcome_leaves_the_other_estimates():
+    table = regression_table(3)
+    found = main_of(regression_study("bleed", splines={"age": [40, 50, 90.5, 110, 115]}), table)
+    estimate, error, *_ = pooled_fit(table.query("age < 90"), "bleed").loc["marker"]
+    assert found["terms"]["marker"]["estimate"] == pytest.approx(estimate, abs=0.2 * error)
+
+
+def test_a_spline_with_a_few_patients_in_a_tail_is_a_line():
+    table = regression_table(3)
+    knots = [40, 50, table.age.nlargest(2).min() - 0.5, 110, 115]
+    finding = regressed(regression_study("bleed", splines={"age": knots}), table)
+    check(finding.results["regressions"]["main"], pooled_fit(table, "bleed"), "bleed")
+    assert "Too few values or events for a spline: age." in finding.parts[-1].note
+
+
+@pytest.mark.parametrize("censored", [False, True])
+def test_cox_regression_on_categories_merges_a_level_only_if_few_leave_it_early(censored):
+    table = regression_table(3).assign(days=lambda t: t.days.where(t.died == 1, 2000))
+    spared = table.query("cause == 'other'").sort_values("died", ascending=False).index[2:]
+    table.loc[spared, ["died", "days"]] = 0, 2000
+    table.loc[spared[: 20 * censored], "days"] = 100
+    found = main_of(regression_study("death", ["cause"]), table)["terms"]
+    assert ("merged with cause=alcohol" in found["cause=other"]["reason"]) != censored
+    table["cause"] = table.cause.replace("other", "other" if censored else "alcohol")
+    estimate, error, *_ = pooled_fit(table, "death", CAUSE).loc["cause=alcohol"]
+    assert found["cause=alcohol"]["estimate"] == pytest.approx(estimate, abs=0.03 * error)
+
+
+def test_events_that_are_anothers_but_for_a_few_move_the_later_regression_only_slightly():
+    table = regression_table(3)
+    table.loc[table.query("died == 1").index[:2], "marker"] = np.nan
+    study = regression_study("death", ["age"]).model_dump()
+    models = {"outcome": "death", "covariates": ["age", "marker"], "missing": "complete"}
+    study["regressions"]["second"] = models
+    found = regressed(Study.model_validate(study), table).results["regressions"]
+    check(found["main"], pooled_fit(table, "death", "age"), "death")
+    for name, (estimate, error, *_) in pooled_fit(table, "death", "age + marker").iterrows():
+        assert found["second"]["terms"][name]["estimate"] == pytest.approx(
+            estimate, abs=0.2 * error
+        )
