@@ -73,7 +73,7 @@ def test_the_model_loses_to_the_support_investigators_own(real_data):
     ("change", "said"),
     [
         ('comparators.apache.variable="apz"', "Did you mean 'aps'"),
-        ('comparators.apache.higher="up"', "'worse' or 'better'"),
+        ('comparators.apache.higher="up"', '"worse" or "better"'),
         ('comparators.logistic={variable="aps", higher="worse"}', "a model has this name"),
     ],
 )
