@@ -245,7 +245,8 @@ class Terms:
                 np.array([self.term(w.ask, patient, own)[list(w.index)].sum() for w, _ in parts])
                 for own in (None, change)
             )
-            stayed = ((before == 0) == (after == 0)).all()  # It crossed into no other bin.
+            # It crossed into no other bin. Two words that cancel leave a rounding error.
+            stayed = ((abs(before) < 1e-12) == (abs(after) < 1e-12)).all()
             moved = (after - before) @ [factor for _, factor in parts]
             if stayed and abs(moved) > 1e-6 * np.abs(before).max():
                 return True
