@@ -42,13 +42,14 @@ class Lanes:
         return self._zero / (1 + _TAIL * self.noise)
 
     def encode(self, values: Floats, normal: Floats) -> Words:
-        """With a standard normal draw for each value, which it overwrites."""
-        normal *= self.noise
-        normal += np.divide(values, self.limits).clip(-1, 1)
-        normal *= self._units
-        normal += self._zero + 0.5
+        """With a standard normal draw for each value."""
+        units = np.divide(values, self.limits, dtype=np.float32)
+        units.clip(-1, 1, out=units)
+        units += np.multiply(normal, self.noise, dtype=np.float32)
+        units *= self._units
+        units += self._zero + 0.5
         lanes = np.zeros(_EACH * self.words, _LANE)
-        lanes[: self.size] = normal.clip(0, 2 * self._zero, out=normal)
+        lanes[: self.size] = units.clip(0, 2 * self._zero, out=units)
         return lanes.view("<u8")
 
     def decode(self, total: Words) -> Floats:

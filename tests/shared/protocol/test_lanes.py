@@ -20,7 +20,7 @@ def test_the_sum_is_that_of_the_clipped_values_and_the_noise(sites, size, seed, 
     random, part = np.random.default_rng(seed), (sites - 1) ** -0.5 if shared else 1.0
     lanes = Lanes(10 ** random.uniform(-6, 6, size), sites, part)
     values, normal = random.normal(size=(2, sites, size))
-    total = sum(map(lanes.encode, values * lanes.limits, normal.copy()))
+    total = sum(map(lanes.encode, values * lanes.limits, normal))
     expected = (values.clip(-1, 1) + part * normal).sum(0)
     rounding = (1 + 6 * part) / (32767 // sites) * (sites / 12) ** 0.5
     assert lanes.decode(total) / lanes.limits == pytest.approx(expected, abs=6 * rounding)

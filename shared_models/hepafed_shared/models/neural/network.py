@@ -111,8 +111,12 @@ class Network(RiskFunction):
         return type(self), self.study.model_dump_json(), self.encoding.digest
 
     @cached_property
+    def layer_sizes(self) -> tuple[int, ...]:
+        return tuple(sum(layer.sizes) for layer in self.layers)
+
+    @cached_property
     def size(self) -> int:
-        return sum(sum(layer.sizes) for layer in self.layers)
+        return sum(self.layer_sizes)
 
     @property
     def linear_size(self) -> int:

@@ -11,6 +11,8 @@ of them, with the patient's count and losses, form one vector under one bound.
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
+from itertools import accumulate, pairwise
 from typing import Annotated, Literal
 
 import numpy as np
@@ -67,6 +69,10 @@ class Round:
     """For the next round."""
 
 
+_repeated = lru_cache(maxsize=1)(np.repeat)
+"""The simulated sites of one process spread a round's limits over the weights once between them."""
+
+
 class Update(Query):
     """The answer is the count, each network's loss, and then each network's weight change.
 
@@ -96,9 +102,9 @@ class Update(Query):
 
     def answer(self, rows: Rows, source: RandomSource) -> Floats:
         answer = self._train(rows, source)
-        if len(sizes := self._layers(rows.study)):
-            layers = np.split(answer[-sizes.sum() :], sizes.cumsum()[:-1])
-            self._parts(rows.study, answer)[2][:] = [own @ own for own in layers]
+        if sizes := self._layers(rows.study):
+            ends = pairwise(accumulate(sizes, initial=len(answer) - sum(sizes)))
+            self._parts(rows.study, answer)[2][:] = [answer[a:b] @ answer[a:b] for a, b in ends]
         return answer
 
     def _train(self, rows: Rows, source: RandomSource) -> Floats:
@@ -126,7 +132,7 @@ class Update(Query):
         """A unit that few patients reach, or a level that few of the sample have, cannot be sized.
         So no site may move a weight by more than the noise on it."""
         sizes = self._layers(study)
-        return np.repeat(self.layer_limits or np.full(len(sizes), FIRST_LIMIT), sizes)
+        return _repeated(self.layer_limits or (FIRST_LIMIT,) * len(sizes), sizes)
 
     def blur(self, study: Study, answer: Floats) -> Floats:
         _, losses, squares, *_ = self._parts(study, answer)
@@ -170,12 +176,12 @@ class Update(Query):
         """Views of the count, the losses, the squares, and each network's weight change."""
         sizes = [1, len(self.model.fitted), len(self._layers(study))]
         sizes += [network.size for network in self._networks(study)]
-        return np.split(vector, np.cumsum(sizes)[:-1])
+        return [vector[start:end] for start, end in pairwise(accumulate(sizes, initial=0))]
 
-    def _layers(self, study: Study) -> Ints:
+    def _layers(self, study: Study) -> tuple[int, ...]:
         """The weights in each layer whose squares are summed."""
         networks = [] if study.private else self._networks(study)
-        return np.array([sum(layer.sizes) for own in networks for layer in own.layers], int)
+        return sum((own.layer_sizes for own in networks), ())
 
     def _networks(self, study: Study) -> list[Network]:
         return [network_of(study, self.model.encoding, kind) for kind in self.model.fitted]
