@@ -4,8 +4,8 @@ Usage, from the checkout: python -m benchmarks.studies [3000 30000] [--only spli
 
 The patients are made up, with 20 inputs at 10 sites, a censored outcome and a treatment. Each study
 has its defaults. `simulate` is the command, with the report. `api` is `hepafed.simulate` in a fresh
-process, without one. `served` is the mean of 20 requests to `serve`, in milliseconds. `--tools` times
-the commands that run many studies, or none.
+process, without one. `served` is the mean of 20 requests to `serve`, in milliseconds. `--tools`
+times the commands that run many studies, or none.
 """
 
 import argparse
@@ -34,7 +34,7 @@ outcomes.died = {{ column = "died", positive = [1], negative = [0], time = "days
 {"".join(f'{name} = {{ type = "category", levels = [0, 1] }}{chr(10)}' for name in FLAGS)}"""
 COVARIATES = NUMBERS[:5] + FLAGS[:3]
 GRAPH = f"model={{kind='graph', nodes={FLAGS}}}"
-ARMS = "{column='arm', treated=[1], reference=[0]}"
+ARMS = "treatment={column='arm', treated=[1], reference=[0]}"
 MODELS = {
     **{kind: [f"model.kind={kind}"] for kind in ("logistic", "cox", "spline", "boosted", "ai-avb")},
     "graph": [GRAPH],
@@ -49,7 +49,7 @@ OTHERS = {
     ],
     "treatment": [
         "model.kind=spline",
-        f"comparison={{treatment={ARMS}, outcomes=['died'], follow_up=365, adjust_for={COVARIATES}}}",
+        f"comparison={{{ARMS}, outcomes=['died'], follow_up=365, adjust_for={COVARIATES}}}",
     ],
     "folds": ["model.kind=spline", "validation.folds=sites"],
 }

@@ -25,32 +25,40 @@ def correction_terms(events: float, events_a_term: int) -> int:
 
 
 class Baseline:
-    """The pooled life table, spread out to a row for each event."""
+    """The pooled life table, spread out to a column for each event."""
 
     def __init__(self, table: LifeTable, terms: int) -> None:
         interval, self._gone = efron(table.events)
         self._hazard = 1 / (table.at_risk[interval] - self._gone * table.events[interval])
         # The first term is 1, and the second is the event's rank.
         polynomials = legvander(ranks(len(interval)) / 3**0.5, terms - 1)
-        self._basis = polynomials * np.sqrt(2 * np.arange(terms) + 1)
-        self._before = np.r_[0, np.rint(table.events).cumsum()].astype(int)
+        self._basis = np.ascontiguousarray((polynomials * np.sqrt(2 * np.arange(terms) + 1)).T)
+        before = np.r_[0, np.rint(table.events).cumsum()].astype(int)
+        self._edges, self._before = np.unique(before, return_inverse=True)
 
     def among(self, interval: Ints, event: Bools, weights: Floats) -> "CoxRows":
         """For patients who leave in these intervals."""
         first, last = self._before[interval], self._before[interval + 1]
-        reached = _running(self._basis)
-        observed = (reached[last] - reached[first]) / np.maximum(last - first, 1)[:, None]
+        reached, tied = _running(self._basis, self._edges), self._edges[last] - self._edges[first]
+        observed = (reached[last] - reached[first]) / np.maximum(tied, 1)[:, None]
         observed[:, 0] = 1
         first = np.where(event, first, last)
         return CoxRows(
-            self._basis, self._hazard, self._gone, first, last, observed * event[:, None], weights
+            self._basis,
+            self._hazard,
+            self._gone,
+            self._edges,
+            first,
+            last,
+            observed * event[:, None],
+            weights,
         )
 
 
-def _running(values: Floats) -> Floats:
-    """The total of the rows before each row, and then of all."""
-    totals = np.zeros((len(values) + 1, *values.shape[1:]))
-    np.cumsum(values, axis=0, out=totals[1:])
+def _running(values: Floats, edges: Ints) -> Floats:
+    """A row for each edge, with the total of the columns before it."""
+    totals = np.zeros((len(edges), len(values)))
+    np.cumsum(np.add.reduceat(values, edges[:-1], axis=1).T, axis=0, out=totals[1:])
     return totals
 
 
@@ -59,10 +67,12 @@ class CoxRows:
     basis: Floats
     hazard: Floats
     gone: Floats
+    edges: Ints
+    """Where each run of tied events begins, and where the last ends."""
     first: Ints
     last: Ints
-    """A patient is wholly at risk of the events before `first`. Those up to `last` are tied with
-    the patient's own."""
+    """A patient is wholly at risk of the events before the edge `first`. Those up to `last` are
+    tied with the patient's own."""
     observed: Floats
     weights: Floats
 
@@ -72,24 +82,31 @@ class CoxRows:
         `point` has the correction's coefficients, then the design's. The gradients' second column
         times the design is the trend (see below).
         """
-        (size, terms), first, last, weights = self.basis.shape, self.first, self.last, self.weights
-        each = self.basis * (self.hazard * np.exp(self.basis @ point[:terms]))[:, None]
+        terms, edges, weights = len(self.basis), self.edges, self.weights
+        each = self.basis * (self.hazard * np.exp(point[:terms] @ self.basis))
         predictor = design @ point[terms:]
-        risk, whole, spared = np.exp(predictor), _running(each), _running(each * self.gone[:, None])
-        expected = (whole[last] - spared[last] + spared[first]) * risk[:, None]
+        risk, spared = np.exp(predictor), _running(each * self.gone, edges)
+        expected = (_running(each, edges) - spared).take(self.last, 0)
+        expected += spared.take(self.first, 0)
+        expected *= risk[:, None]
         residuals = weights[:, None] * (self.observed - expected)
         scores = np.hstack([residuals, residuals[:, :1] * design])
 
-        begun, ended = (np.bincount(at, weights * risk, size + 1).cumsum() for at in (first, last))
-        left = (ended[-1] - ended - np.append(self.gone, 0) * (begun - ended))[:-1]
-        information = np.empty((len(point), len(point)))
-        information[:terms, :terms] = (each.T * left) @ self.basis
-        information[:, terms:] = (
-            np.hstack([expected, expected[:, :1] * design]).T * weights
-        ) @ design
+        begun, ended = (
+            np.bincount(at, weights * risk, len(edges)).cumsum() for at in (self.first, self.last)
+        )
+        staying, leaving = np.repeat(
+            [(ended[-1] - ended)[:-1], (begun - ended)[:-1]], np.diff(edges), 1
+        )
+        information, weighted = np.empty((len(point), len(point))), design * weights[:, None]
+        each *= staying - self.gone * leaving
+        information[:terms, :terms] = each @ self.basis.T
+        information[:terms, terms:] = expected.T @ weighted
+        information[terms:, terms:] = (expected[:, :1] * design).T @ weighted
         information[terms:, :terms] = information[:terms, terms:].T
         value = self.observed @ point[:terms] + self.observed[:, 0] * predictor - expected[:, 0]
-        return Likelihood(float(weights @ value), scores.sum(axis=0), information), scores
+        gradient = np.ones(len(scores)) @ scores
+        return Likelihood(float(weights @ value), gradient, information), scores
 
 
 def partial_likelihood(

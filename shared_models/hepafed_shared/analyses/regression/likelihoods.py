@@ -121,7 +121,7 @@ class Likelihoods(Query):
                 found, trend = cox.partial_likelihood(layout.observed.time, y == 1, x, own.point)
                 return Sums(found, trend, none, 1)
             found, scores = timed.sums(x, own.point)
-            return Sums(found, scores[:, 1] @ x, scores.T @ scores, 1)
+            return Sums(found, scores[:, 1] @ x, scores.T @ scores if self.weighting else none, 1)
         x = np.c_[np.ones(len(x)), x]
         if self.problem.by_site:
             return Sums(_profile(family, x, y, own.point, weights), none, none, 1)
