@@ -77,16 +77,18 @@ def main() -> None:
     parser.add_argument("model", choices=["private", "boosted"])
     parser.add_argument("--epsilon", type=float, default=1.0)
     parser.add_argument("--seeds", type=int, default=3, help="hepafed's runs")
+    parser.add_argument("--kind", help="of hepafed's model. A private one is the spline model")
     options = parser.parse_args()
     data, private = Path(os.environ["HEPAFED_DATA"]) / "ist30.csv", options.model == "private"
     table, values = prepared(data)
     with tempfile.TemporaryDirectory() as name:
-        setting = f"privacy.epsilon={options.epsilon}" if private else "model.kind=boosted"
+        settings = [f"model.kind={options.kind or ('spline' if private else 'boosted')}"]
+        settings += [f"privacy.epsilon={options.epsilon}"] * private
         times, aucs = [], []
         for seed in range(1, 1 + options.seeds):
             # Another seed also moves patients between training and internal validation.
             times.append(
-                seconds(OURS, out := Path(name, f"{seed}"), STUDY, data, setting, f"{seed=}")
+                seconds(OURS, out := Path(name, f"{seed}"), STUDY, data, *settings, f"{seed=}")
             )
             study, model = (bundle := load_bundle(out)).study, bundle.model
             function = risk_function(study, model.encoding, study.model.kind)
