@@ -59,6 +59,24 @@ def summed(consortium, packed):
     return sum(words(consortium.site(name).reply([packed[name]])) for name in packed)
 
 
+def test_a_site_opens_its_approved_study_once_before_it_is_asked():
+    consortium, loads = consortium_of(), []
+    secret = consortium.secrets["a"]
+
+    def data(proposal):
+        loads.append(proposal)
+        raise HepafedError("the snapshot is gone")
+
+    ledger = consortium.site("a").ledger
+    site = Site("a", secret, ledger, data)
+    site.get_ready()
+    site.get_ready()
+    assert loads == [consortium.proposal]
+    assert not ledger.used(consortium.proposal.fingerprint)
+    reply = site.reply([request(consortium.proposal, 1, "training", update_of(consortium))])
+    assert reply.code == Code.DATA_CHANGED
+
+
 def test_masks_cancel_only_when_all_sites_are_sent_the_same_weights():
     consortium = consortium_of(privacy={"min_cell": 1})
     same, other = (

@@ -171,8 +171,9 @@ def releases(study: Study, roles: Roles) -> Iterator[Release]:
         "regression scales", purpose, SampleCounts, everyone, _PASSES * count, share=8 * count
     )
     purpose = "a regression's gradient and curvature"
+    first = f"{purpose}, in its first rough steps"
     yield Release(
-        "regression warm-up", purpose, BoundedStep, everyone, _WARM_UP * count, share=10 * count
+        "regression warm-up", first, BoundedStep, everyone, _WARM_UP * count, share=10 * count
     )
     yield Release(
         "regression fits", purpose, BoundedStep, everyone, _AVERAGED * count, share=44 * count
