@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hepafed_shared.analyses.planning import plan_of
-from hepafed_shared.models.neural.update import Update
+from hepafed_shared.models.neural.update import LIMIT, Update
 from hepafed_shared.protocol.lanes import Lanes
 from hepafed_shared.protocol.program import Ask
 from hepafed_shared.protocol.wire import Code
@@ -53,3 +53,19 @@ def test_a_rounds_noise_is_as_large_as_all_that_a_site_can_add(limit):
     misfit = update.model_copy(update={"layer_limits": (limit,) * (layers + 1)})
     reply = consortium.site("a").reply([request(consortium.proposal, 2, "training", misfit)])
     assert reply.code == Code.MALFORMED
+
+
+@pytest.mark.parametrize("change", [0.5, 1e4, 1e7])
+def test_the_limits_follow_changes_of_any_size(change, monkeypatch):
+    """A batch of many thousands has sums of squares that no word could hold."""
+    study = network_study(privacy={"min_cell": 1}, training={"rounds": 12})
+    consortium = Consortium.of(study, sites_of(study, small_frame((20, 20, 20))))
+    study, model = consortium.proposal.study, random_model(study, consortium.patients["a"])
+    update, plan = Update(model=model, sampling_rate=1.0), plan_of(study, consortium.proposal.roles)
+    monkeypatch.setattr(Update, "_train", lambda *_: np.full(update.size(study), change))
+    for number in range(1, 13):
+        packed = request(consortium.proposal, number, "training", update)
+        total = sum(words(consortium.site(name).reply([packed])) for name in "abc")
+        found = update.read(study, plan.encoding(Ask("training", update, "abc")).decode(total))
+        update = update.model_copy(update={"layer_limits": found.limits})
+    assert np.array(found.limits) == pytest.approx(LIMIT * 3**0.5 * change, rel=0.02)

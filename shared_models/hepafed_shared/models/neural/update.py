@@ -40,7 +40,10 @@ LOSS_CAP = 4.0
 """A patient's mean loss over the heads counts up to this."""
 LIMIT = 0.7
 """Without differential privacy, a layer's limit over the size of its changes in the last round."""
-FIRST_LIMIT, LEAST_LIMIT = 1e-3, 1e-6
+FIRST_LIMIT, LEAST_LIMIT, MOST_LIMIT = 1e-3, 1e-6, 1e9
+USUAL_SQUARES, MOST_SQUARES = 1e3, 5e5
+"""A large batch's squares are sent in units that keep them near the first, and count up to the
+second. That leaves room in a word for their blur."""
 DAMPING = 50.0
 """Patients added to a noised count that scales a local step, since the count may be near zero."""
 
@@ -82,7 +85,7 @@ class Update(Query):
     model: RiskModel
     sampling_rate: float = Field(gt=0, le=1)
     cohort: Trained = "fit"
-    layer_limits: tuple[Annotated[float, Field(ge=LEAST_LIMIT, le=1e9)], ...] = ()
+    layer_limits: tuple[Annotated[float, Field(ge=LEAST_LIMIT, le=MOST_LIMIT)], ...] = ()
     """Empty in the first round."""
     sites: int = Field(MOST_SITES, ge=1, le=MOST_SITES)
     """That are asked. Each blurs its own sums of squares in full, and not by its part."""
@@ -104,7 +107,10 @@ class Update(Query):
         answer = self._train(rows, source)
         if sizes := self._layers(rows.study):
             ends = pairwise(accumulate(sizes, initial=len(answer) - sum(sizes)))
-            self._parts(rows.study, answer)[2][:] = [answer[a:b] @ answer[a:b] for a, b in ends]
+            squares = np.array([answer[a:b] @ answer[a:b] for a, b in ends])
+            sent = np.minimum(squares / self._units(rows.study), MOST_SQUARES)
+            # Steps that have diverged still do not fit, and so end the study with that message.
+            self._parts(rows.study, answer)[2][:] = np.where(squares < MOST_LIMIT**2, sent, np.inf)
         return answer
 
     def _train(self, rows: Rows, source: RandomSource) -> Floats:
@@ -144,12 +150,13 @@ class Update(Query):
         kinds, unit = list(self.model.fitted), _tally_weight(study)
         count, losses, squares, *changes = self._parts(study, total)
         last = np.square(self.layer_limits or FIRST_LIMIT)  # It steadies the blurred squares.
-        limits = np.sqrt((last + LIMIT**2 * squares.clip(0) / self._layers(study)) / 2)
+        squares = squares.clip(0) * self._units(study)
+        limits = np.sqrt((last + LIMIT**2 * squares / self._layers(study)) / 2)
         return Round(
             float(count[0] / unit),
             dict(zip(kinds, map(float, losses * LOSS_CAP / unit), strict=True)),
             dict(zip(kinds, changes, strict=True)),
-            tuple(limits.clip(LEAST_LIMIT).tolist()),
+            tuple(limits.clip(LEAST_LIMIT, MOST_LIMIT).tolist()),
         )
 
     def _step(self, rows: Rows, weights: Sequence[Floats], source: RandomSource) -> Floats:
@@ -182,6 +189,10 @@ class Update(Query):
         """The weights in each layer whose squares are summed."""
         networks = [] if study.private else self._networks(study)
         return sum((own.layer_sizes for own in networks), ())
+
+    def _units(self, study: Study) -> Floats:
+        expected = np.square(self.layer_limits or FIRST_LIMIT) * np.array(self._layers(study))
+        return np.asarray(np.maximum(expected / USUAL_SQUARES, 1))
 
     def _networks(self, study: Study) -> list[Network]:
         return [network_of(study, self.model.encoding, kind) for kind in self.model.fitted]
