@@ -119,7 +119,7 @@ class Additive(RiskFunction):
                 for i in own
             }
         )
-        size, fits = self._size, borrowed(fits) if borrowing else fits
+        size, fits = self._size, borrowed(fits, fitting.correlations) if borrowing else fits
         heads = [
             fits.get(sources[name] or "")
             or Fit(np.eye(size)[0] * start, np.zeros((size, size)), {})

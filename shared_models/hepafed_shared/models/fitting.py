@@ -8,6 +8,7 @@ from hepafed_shared.arrays import Floats
 from hepafed_shared.errors import HepafedError
 from hepafed_shared.models.columns import MOST_COLUMNS
 from hepafed_shared.models.regression import exact, private
+from hepafed_shared.models.regression.borrowing import Correlations
 from hepafed_shared.models.regression.sums import TargetRegression
 from hepafed_shared.models.regression.table import Target
 from hepafed_shared.models.timelines import Timeline
@@ -56,6 +57,7 @@ class Fitting:
     patients: float
     """In the training rows. It is confidential."""
     timelines: Mapping[str, Timeline]
+    correlations: Correlations
     left: float = 1 - 1e-9
     """Of the pooled releases' privacy budget."""
     _whitening: private.Whitening | None = field(default=None, repr=False)

@@ -10,6 +10,7 @@ from hepafed_shared.arrays import Floats
 from hepafed_shared.disclosure.gate import Gate
 from hepafed_shared.errors import HepafedError
 from hepafed_shared.models.fitting import Fitting
+from hepafed_shared.models.regression.borrowing import Correlations
 from hepafed_shared.models.regression.table import Target
 from hepafed_shared.models.state import Encoding, Hazard, Labelling
 from hepafed_shared.models.timelines import FEWEST_EVENTS
@@ -29,10 +30,11 @@ _FEW_CENSORED = 0.02
 
 
 class LabelCounts(Statistic):
-    """Each head's patients with the outcome, then without, then those that each two differ in."""
+    """Each head's patients with the outcome, then without. Then for each two heads, the patients
+    that they differ in, and then those who have both."""
 
     def size(self, study: Study) -> int:
-        return 2 * len(study.predicted) + math.comb(len(study.predicted), 2)
+        return 2 * (len(study.predicted) + math.comb(len(study.predicted), 2))
 
     def sensitivity(self, study: Study) -> float:
         return math.sqrt(self.size(study))
@@ -40,27 +42,29 @@ class LabelCounts(Statistic):
     def tally(self, rows: Rows) -> Floats:
         labels = rows.of("counted").labels[rows.study.predicted].fillna(-1).to_numpy().T
         gaps = [np.sum(first != second) for first, second in combinations(labels, 2)]
+        shared = [np.sum(first & second) for first, second in combinations(labels == 1, 2)]
         return np.asarray(
-            np.r_[(labels == 1).sum(axis=1), (labels == 0).sum(axis=1), gaps].astype(float)
+            np.r_[(labels == 1).sum(axis=1), (labels == 0).sum(axis=1), gaps, shared].astype(float)
         )
 
 
 def releases(study: Study, roles: Roles) -> Iterator[Release]:
     sets = roles.training_sets
-    purpose = "how many training patients had each outcome, and how many differ in any two"
+    purpose = "how many training patients had each outcome, and how far any two overlap"
     yield Release("label counts", purpose, LabelCounts, sets, len(sets) * (not study.private))
 
 
-def label_sources(plan: Plan, sites: Sites) -> Program[dict[str, str | None]]:
-    """Whose labels each head is trained on: see `Labelling.outcome`.
+def label_sources(plan: Plan, sites: Sites) -> Program[tuple[dict[str, str | None], Correlations]]:
+    """Whose labels each head is trained on (see `Labelling.outcome`), and how alike they are.
 
     A fit describes the patients with the outcome, and two fits those who differ in the two."""
     names, gate = plan.study.predicted, Gate.of(plan.study)
     sources: dict[str, str | None] = dict(zip(names, names, strict=True))
     if plan.study.private:
-        return sources
+        return sources, {}
     total = yield from plan.ask("label counts", LabelCounts(), sites)
-    events, others, gaps = np.split(total.values, [len(names), 2 * len(names)])
+    events, others, pairs = np.split(total.values, [len(names), 2 * len(names)])
+    gaps, shared = np.split(pairs, 2)
     for name, *counts in zip(names, events, others, strict=True):
         if not all(counts):
             which = "no patient without it" if counts[0] else "no patient who had it"
@@ -74,7 +78,11 @@ def label_sources(plan: Plan, sites: Sites) -> Program[dict[str, str | None]]:
         gap = gap or bool(uncounted_share(plan.study))  # The uncounted may still differ.
         if gate.small(gap) and sources[first] and sources[second] == second:
             sources[second] = sources[first]
-    return sources
+    i, j = np.triu_indices(len(names), 1)
+    known, spreads = events + others, np.sqrt(events * others / (events + others))
+    by_chance = events[i] * events[j] / np.maximum(known[i], known[j])
+    found = (shared - by_chance) / (spreads[i] * spreads[j])
+    return sources, dict(zip(map(frozenset, combinations(names, 2)), found.tolist(), strict=True))
 
 
 def fit_hazard(

@@ -13,11 +13,14 @@ NAMES = [f"x{i}" for i in range(12)]
 SLOPES = np.array([0.6, -0.5, 0.5, 0.4, -0.4, 0.3, -0.3, 0.3, 0.2, -0.2, 0.2, 0.1])
 
 
-def errors(rare_slopes, seed):
+def errors(rare_slopes, seed, *, nested=False):
     """Of each outcome's log odds against the truth: the spline model's, and then the start's."""
     x = (random := np.random.default_rng(seed)).normal(size=(2500, 12))
     truth = np.column_stack([x @ SLOPES - 1, x @ rare_slopes - 4])
-    common, rare = (random.random(truth.shape) < expit(truth)).T.astype(int)
+    luck = random.random(truth.shape)
+    if nested:  # As death by two horizons is, with weak inputs.
+        truth, luck = x @ SLOPES[:, None] / 10 - [1, 1.3], luck[:, :1]
+    common, rare = (luck < expit(truth)).T.astype(int)
     frame = frame_of(**dict(zip(NAMES, x.T, strict=True)), status=common, rare=rare)
     outcomes = {"rare": {"column": "rare", "positive": [1], "negative": [0]}}
     study = study_of(
@@ -42,3 +45,8 @@ def test_a_rare_outcome_gains_from_a_related_one_and_a_common_one_stays(slopes, 
     alone, borrowing = np.mean([errors(slopes, seed) for seed in range(4)], axis=0)
     assert borrowing[1] < most * alone[1]
     assert borrowing[0] == pytest.approx(alone[0], rel=0.1)
+
+
+def test_an_outcome_does_not_take_its_own_luck_from_one_that_shares_its_events():
+    alone, borrowing = errors(SLOPES, 0, nested=True)
+    assert borrowing == pytest.approx(alone, rel=0.02)

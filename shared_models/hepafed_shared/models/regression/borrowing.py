@@ -15,7 +15,13 @@ from hepafed_shared.arrays import Floats, Ints
 from hepafed_shared.models.regression.prior import Prior
 from hepafed_shared.stats.newton import Fit, Likelihood
 
+Correlations = Mapping[frozenset[str], float]
+"""Of each two outcomes' labels."""
+
 _MULTIPLE_SD = 1.0
+_MOST_ALIKE = 0.5
+"""Outcomes that correlate by more, such as death at two horizons, share their patients' luck. The
+one's score would seem to predict the other, and so would undo its shrinkage."""
 
 
 @dataclass(frozen=True)
@@ -30,18 +36,23 @@ class Posterior(Fit):
     prior: Prior
 
 
-def borrowed(fits: Mapping[str, Fit]) -> dict[str, Fit]:
+def borrowed(fits: Mapping[str, Fit], correlations: Correlations) -> dict[str, Fit]:
     """For regressions on one intercept and the same columns. Covariances stay as they were.
 
-    An outcome that has more information than all the others together would only gain their noise.
+    An outcome that has more information than its lenders together would only gain their noise.
     """
     posteriors = {name: own for name, own in fits.items() if isinstance(own, Posterior)}
-    total = sum(own.likelihood.information[0, 0] for own in posteriors.values())
-    return dict(fits) | {
-        name: _towards(own, [fit.coefficients for fit in posteriors.values() if fit is not own])
-        for name, own in posteriors.items()
-        if 0 < own.likelihood.information[0, 0] < total / 2
-    }
+    found = dict(fits)
+    for name, own in posteriors.items():
+        lenders = [
+            fit
+            for other, fit in posteriors.items()
+            if other != name and abs(correlations[frozenset((name, other))]) < _MOST_ALIKE
+        ]
+        theirs = sum(fit.likelihood.information[0, 0] for fit in lenders)
+        if 0 < own.likelihood.information[0, 0] < theirs:
+            found[name] = _towards(own, [fit.coefficients for fit in lenders])
+    return found
 
 
 def _towards(own: Posterior, others: list[Floats]) -> Fit:
