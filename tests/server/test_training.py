@@ -4,7 +4,7 @@ import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from scipy.special import expit
+from scipy.special import expit, rel_entr
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.metrics import roc_auc_score
 
@@ -152,6 +152,24 @@ def test_with_every_default_a_network_finds_interactions_through_masks_and_blur(
     theirs = roc_auc_score(fresh.status, trees.decision_function(fresh[list(variables)]))
     ours, linear = (roc_auc_score(fresh.status, trained.log_odds(fresh, k)) for k in study.kinds)
     assert ours > theirs - 0.03 > linear + 0.05
+
+
+@pytest.mark.slow
+def test_in_a_small_cohort_without_interactions_a_network_stays_near_its_start():
+    x = (random := np.random.default_rng(1)).normal(size=(8, 3000))
+    truth = [0.8, -0.6, 0.5, 0.3, 0.2, 0, 0, 0] @ x - 1
+    variables = {f"x{i}": NUMBER for i in range(8)}
+    status = (random.random(3000) < expit(truth)).astype(int)
+    frame = frame_of(**dict(zip(variables, x, strict=True)), status=status)
+    network, spline = (
+        Trained(study_of("spline", variables, model={"kind": kind}), frame[:1000])
+        for kind in ("ai-avb", "spline")
+    )
+    ours, start = (
+        rel_entr([expit(truth), expit(-truth)], [risks, 1 - risks]).sum(0)[1000:].mean()
+        for risks in (network.risks(frame), spline.risks(frame))
+    )
+    assert ours < start + 0.005
 
 
 @pytest.mark.parametrize(

@@ -18,6 +18,8 @@ from hepafed_shared.study.settings import Training
 LOSS_SPREAD = 0.4
 """About the deviation of one label's change in loss between two checks. Later weights are kept
 unless they are worse by a standard error: the very best of a few rows' losses is mostly luck."""
+TRUSTED_PATIENTS = 4000
+"""Among fewer, much of what a network adds to its start is noise that the tuning rows miss."""
 
 
 @dataclass
@@ -80,6 +82,7 @@ class Learner:
         self._optimizers = _AdamW(linear, 0.0, betas), _AdamW(deep, decay, betas)
         self._ridge = self._training.ridge / patients
         self._best_loss, self._worse_checks = math.inf, 0
+        self._least_trust, self._labels = min(1, math.sqrt(patients / TRUSTED_PATIENTS)), 0.0
         self.current = self.kept = self._fitted()
         self.curve = Curve()
 
@@ -106,6 +109,7 @@ class Learner:
     def check(self, done: int, total_loss: float, labels: float) -> None:
         """Takes the current weights' loss on the tuning rows."""
         self.curve.tuning[done] = total_loss / max(labels, 1)
+        self._labels = labels
         self._best_loss = min(self._best_loss, total_loss)
         if total_loss <= self._best_loss + LOSS_SPREAD * math.sqrt(labels):
             self.keep(done)
@@ -118,6 +122,19 @@ class Learner:
     def rewind(self) -> None:
         self._weights.copy_(torch.from_numpy(self.kept.weights))
         self.current = self.kept
+
+    def shrunk(self) -> Fitted:
+        """The kept weights, with what they add to the start scaled down in a small cohort. It stays
+        whole where it gained a standard error on the tuning rows."""
+        losses, kept = self.curve.tuning, self.curve.kept
+        if not (self._network.start and {0, kept} <= losses.keys()):
+            return self.kept
+        errors = (losses[0] - losses[kept]) * math.sqrt(self._labels) / LOSS_SPREAD
+        trust = np.interp(errors, [0, 1], [self._least_trust, 1])
+        # The layers that start at zero are the ones that give log odds.
+        scales = np.array([1 if own.gain else trust for own in self._network.layers], np.float32)
+        weights = self.kept.weights * np.repeat(scales, self._network.layer_sizes)
+        return Fitted(weights=weights, heads=self.kept.heads)
 
     def _fitted(self) -> Fitted:
         return Fitted(weights=self._weights.numpy().copy(), heads=(Head(),) * self._network.heads)

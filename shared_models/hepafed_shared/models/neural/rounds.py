@@ -101,7 +101,7 @@ def fit(fitting: Fitting, network: Network, rates: BaseRates) -> Program[Trainin
     yield from rounds.run(cohort, count - closing)
     yield from rounds.close(closing)
     model = yield from calibration.calibrate(
-        fitting.plan, fitting.sites, rounds.model(rounds.learner.kept), rates
+        fitting.plan, fitting.sites, rounds.model(rounds.learner.shrunk()), rates
     )
     return Training(encoding, model.fitted[study.model.kind], rounds.learner.curve)
 
