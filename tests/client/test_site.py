@@ -1,5 +1,6 @@
 """A site under the eyes of a coordinator who sends it requests by hand."""
 
+import json
 import re
 import sqlite3
 import subprocess
@@ -18,6 +19,7 @@ from hepafed_server.conduct import conduct
 from hepafed_server.transport.journal import Journal
 from hepafed_shared.analyses.cohorts import Count
 from hepafed_shared.analyses.planning import plan_of
+from hepafed_shared.arrays import unpack
 from hepafed_shared.errors import HepafedError
 from hepafed_shared.models.neural.update import Update
 from hepafed_shared.models.risk_model import RiskModel
@@ -329,4 +331,11 @@ def test_all_that_the_coordinator_receives_in_a_study_is_masked(privacy):
     received = np.concatenate([words(reply) for *_, reply in link.traffic])
     # A plain word is below 2^52 in size. Of uniform ones, 1 in 2,048 is.
     assert (np.abs(received.view(np.int64)) < 2**52).mean() < 0.004
-    assert stats.chisquare(np.bincount(received.view(np.uint8))).pvalue > 1e-3
+    # A site's own AUC is asked of it alone, so no mask covers that answer's many zero bytes.
+    summed = [
+        words(reply)
+        for _, message, reply in link.traffic
+        if all(len(json.loads(unpack(packed)[0])["sites"]) > 1 for packed in message)
+    ]
+    assert sum(map(len, summed)) > 0.9 * len(received)
+    assert stats.chisquare(np.bincount(np.concatenate(summed).view(np.uint8))).pvalue > 1e-3
