@@ -61,13 +61,16 @@ def summed(consortium, packed):
     return sum(words(consortium.site(name).reply([packed[name]])) for name in packed)
 
 
-def test_a_site_opens_its_approved_study_once_before_it_is_asked():
+@pytest.mark.parametrize(
+    ("error", "code"), [(HepafedError, Code.DATA_CHANGED), (MemoryError, Code.FAILED)]
+)
+def test_a_site_opens_its_approved_study_once_before_it_is_asked(error, code):
     consortium, loads = consortium_of(), []
     secret = consortium.secrets["a"]
 
     def data(proposal):
         loads.append(proposal)
-        raise HepafedError("the snapshot is gone")
+        raise error("the snapshot cannot be read")
 
     ledger = consortium.site("a").ledger
     site = Site("a", secret, ledger, data)
@@ -76,7 +79,7 @@ def test_a_site_opens_its_approved_study_once_before_it_is_asked():
     assert loads == [consortium.proposal]
     assert not ledger.used(consortium.proposal.fingerprint)
     reply = site.reply([request(consortium.proposal, 1, "training", update_of(consortium))])
-    assert reply.code == Code.DATA_CHANGED
+    assert reply.code == code
 
 
 def test_masks_cancel_only_when_all_sites_are_sent_the_same_weights():

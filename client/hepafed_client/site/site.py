@@ -245,7 +245,7 @@ class Site:
             self._open = {own: warm for own, warm in self._open.items() if own in standing}
             if standing and not self._open and standing[-1] not in self._prepared:
                 self._prepared.add(standing[-1])
-                with suppress(HepafedError, ValueError):
+                with suppress(Exception):  # It comes again then, and must not end the daemon now.
                     self._opened(standing[-1])
 
     def refuse(self, fingerprint: str, code: Code, reason: str) -> Reply:
