@@ -6,6 +6,7 @@ import pytest
 from lifelines import CoxPHFitter, KaplanMeierFitter
 
 from hepafed_shared.errors import HepafedError
+from hepafed_shared.models.regression import exact
 from tests.support.fitting import BINARY, NUMBER, TIMED, Trained, frame_of, study_of
 
 VARIABLES = {"x": NUMBER, "group": {"type": "category", "levels": ["early", "late"]}}
@@ -117,7 +118,15 @@ def test_a_cox_model_without_a_time_is_refused_by_the_outcomes_name():
         Trained(study_of("cox", VARIABLES), patients(100))
 
 
-@pytest.mark.parametrize("seed", range(3))
+def test_a_fit_that_runs_out_of_steps_is_an_error_that_names_the_outcome(monkeypatch):
+    monkeypatch.setattr(exact, "MOST_STEPS", 1)
+    x = np.random.default_rng(0).normal(size=600)
+    status = 1 * (x + np.random.default_rng(1).logistic(size=600) / 3 > 0)
+    with pytest.raises(HepafedError, match="for the outcome event did not converge"):
+        Trained(study_of("logistic", {"x": NUMBER}), frame_of(x=x, status=status))
+
+
+@pytest.mark.parametrize("seed", range(12))
 def test_cox_converges_with_strong_effects_outliers_and_times_in_days(seed):
     random = np.random.default_rng(seed)
     x, marker = random.normal(size=1500), random.lognormal(0, 1, 1500).clip(0, 100)

@@ -8,6 +8,7 @@ import numpy as np
 from hepafed_shared.arrays import Bools, Floats, Ints
 from hepafed_shared.disclosure.gate import Gate
 from hepafed_shared.disclosure.sizing import Overlaps, symmetric
+from hepafed_shared.errors import HepafedError
 from hepafed_shared.models.regression.borrowing import Posterior
 from hepafed_shared.models.regression.design import Design
 from hepafed_shared.models.regression.prior import Prior
@@ -27,7 +28,11 @@ _MOVED = 0.1
 """The information is asked again once patients' predictors have moved by about this much."""
 _STRIDE = 1.0
 _WITH_INFORMATION = 5
-"""It is asked in these first steps only."""
+"""It is asked at no more points than this, but for those that a step is taken back from."""
+_FIRST_SLACK = 10.0
+"""Five times the blur in the first log likelihood."""
+_NEAR_ENOUGH = 0.1
+"""In standard errors. A fit that is further from its peak when its steps run out is an error."""
 _CHOICES = 3
 """A prior that the data choose is chosen anew in these first steps."""
 
@@ -58,7 +63,11 @@ def solve(
     first = Newton(start[kept], prior.penalty + damping)
     first.update(Likelihood(found.value, found.gradient[kept], found.information[kept][:, kept]))
     point = _held_back(start[kept], first.point, found.information[kept][:, kept], count)
-    fit, point, found, prior = yield from _converge(asking, point, prior, errors)
+    # Only a hazard's first sums are of the same patients as its later ones.
+    least = found.value - _FIRST_SLACK if target.cause else -np.inf
+    fit, point, found, prior = yield from _converge(
+        asking, start[kept], least, point, prior, errors
+    )
     if covariance:
         fit = yield from _with_covariance(asking, fit, prior)
 
@@ -104,29 +113,52 @@ class _Asking:
 
 
 def _converge(
-    asking: _Asking, point: Floats, prior: Prior, errors: float
+    asking: _Asking, before: Floats, least: float, point: Floats, prior: Prior, errors: float
 ) -> Program[tuple[Fit, Floats, Likelihood, Prior]]:
-    """Near the peak only gradients are asked, and they mend the information by BFGS. That is
-    quicker, and a blurred word that is asked again and again would average out."""
-    newton, count = Newton(point, prior.penalty, 0, MOST_STEPS, errors), asking.target.intercepts
-    found, asked_at = (yield from asking.likelihood("information", point)), point
-    for done in range(1, MOST_STEPS + 1):
-        if done <= _CHOICES and prior.groups is not None:
-            prior, left = prior.chosen(point, found), MOST_STEPS + 1 - done
-            newton = Newton(point, prior.penalty, 0, left, errors * (done == _CHOICES))
-        newton.update(found)
-        if newton.fit:
-            break
-        last, before = found, point
-        point = newton.point = _held_back(before, newton.point, last.information, count)
-        if done < _WITH_INFORMATION and _moved(point - asked_at, last.information, count) > _MOVED:
-            found, asked_at = (yield from asking.likelihood("information", point)), point
-        else:
-            found = yield from asking.likelihood("gradient", point)
+    """From a first step, from `before` to `point`, which should reach a likelihood of `least`.
+
+    Near the peak only gradients are asked, and they mend the information by BFGS. That is quicker,
+    and a blurred word that is asked again and again would average out.
+    """
+    newton, count = Newton(point, prior.penalty, 0, MOST_QUERIES, errors), asking.target.intercepts
+    last: Likelihood | None = None
+    asked_at, done, informed = point, 0, 0
+    for _ in range(MOST_STEPS):
+        anew = last is None or (
+            informed < _WITH_INFORMATION
+            and _moved(point - asked_at, last.information, count) > _MOVED
+        )
+        found = yield from asking.likelihood("information" if anew else "gradient", point)
+        if prior.penalized(found.value, point) < least:
+            # One outlier's hazard can swamp the sums here, so nothing is learnt from them.
+            point = newton.point = (before + point) / 2
+            continue
+        if last and not anew:
             mended = secant(last.information, point - before, last.gradient - found.gradient)
             found = found._replace(information=mended)
-    assert newton.fit
-    return newton.fit, point, found, prior
+        else:
+            asked_at, informed = point, informed + 1
+        if (done := done + 1) <= _CHOICES and prior.groups is not None:
+            prior = prior.chosen(point, found)
+            newton = Newton(point, prior.penalty, 0, MOST_QUERIES, errors * (done == _CHOICES))
+        newton.update(found)
+        if newton.fit:
+            return newton.fit, point, found, prior
+        last, before, least = found, point, prior.penalized(found.value, point) - 1e-3
+        point = newton.point = _held_back(before, newton.point, last.information, count)
+    newton = Newton(before, prior.penalty, 0, MOST_QUERIES, _NEAR_ENOUGH)
+    newton.update(last)
+    if not (newton.fit and last):
+        raise _unsettled(asking.target)
+    return newton.fit, before, last, prior
+
+
+def _unsettled(target: Target) -> HepafedError:
+    return HepafedError(
+        f"The regression for the outcome {target.outcome} did not converge in the steps that the "
+        "sites approved, so there is no model. Usually an input has extreme values, or nearly "
+        "decides the outcome. Set log = true on a skewed number, or raise training.ridge."
+    )
 
 
 def _moved(step: Floats, information: Floats, intercepts: int) -> float:

@@ -42,6 +42,9 @@ class Prior:
     def penalty(self) -> Floats:
         return np.asarray(self.effects.T * self.precisions @ self.effects)
 
+    def penalized(self, log_likelihood: float, point: Floats) -> float:
+        return log_likelihood - float(self.precisions @ (self.effects @ point) ** 2) / 2
+
     def chosen(self, point: Floats, found: Likelihood) -> Self:
         """With the precisions that make the data likeliest, taking the likelihood to be quadratic.
 
