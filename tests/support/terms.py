@@ -27,7 +27,6 @@ from hepafed_server.programs.study import study_program
 from hepafed_server.transport.federation import Federation
 from hepafed_server.transport.journal import Journal
 from hepafed_shared.analyses.planning import plan_of
-from hepafed_shared.analyses.regression.likelihoods import Likelihoods
 from hepafed_shared.protocol.query import RandomSource, Statistic
 from hepafed_shared.protocol.rows import Rows
 from hepafed_shared.study.columns import Number
@@ -238,9 +237,7 @@ class Terms:
         """Whether a combination of words, which has these terms, carries its patients' values."""
         if parts[0][0].traced:
             return True
-        regressed = any(isinstance(self.asks[word.ask].query, Likelihoods) for word, _ in parts)
-        changes = [_nudged, _shortened] if regressed else [_nudged]
-        for patient, change in product(np.flatnonzero(terms), changes):
+        for patient, change in product(np.flatnonzero(terms), [_nudged, _shortened]):
             before, after = (
                 np.array([self.term(w.ask, patient, own)[list(w.index)].sum() for w, _ in parts])
                 for own in (None, change)

@@ -38,11 +38,12 @@ FEWEST_FOR_A_CURVE = 10
 def releases(
     study: Study, name: str, whom: str, groups: tuple[Sites, ...], cohort: Cohort
 ) -> Iterator[Release]:
-    pools = cohort == "modelled" or any(len(sites) >= FEWEST_SITES for sites in groups)
+    pools = cohort == "fold" or any(len(sites) >= FEWEST_SITES for sites in groups)
     steps: dict[str, tuple[type[Evaluation], str]] = {
         "group sizes": (GroupSizes, f"the numbers of {whom} by outcome, risk group and subgroup"),
         "scores": (histograms.ScoreHistograms, f"histograms of the scores and times of {whom}"),
         "ROC": (histograms.OutcomeHistograms, f"{whom} by bin of each score and by outcome"),
+        "rank gaps": (ranking.RankGaps, f"how many of {whom} two scores rank differently"),
         "DeLong": (ranking.PairTotals, f"totals of the ranks of {whom}, for AUCs and their tests"),
         "risk totals": (
             calibration.RiskTotals,

@@ -6,7 +6,8 @@ bins back. A pair of patients at one site is counted exactly.
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import combinations
 
 import numpy as np
 
@@ -20,6 +21,32 @@ from hepafed_shared.stats.roc import ROUNDING, Auc, Pairs, ranked
 from hepafed_shared.study.schema import Study
 
 ALIKE = Absent.because("the two rank the patients alike")
+
+
+class RankGaps(Evaluation):
+    """For each two views of the same patients: how many differ in their concordant pairs, and how
+    many in their influence. The two views' totals, less each other, would rest on those patients.
+    Alone, only whether each is a small count."""
+
+    drafts: tuple[Draft, ...]
+    pairs: tuple[tuple[int, int], ...]
+    """Positions in `drafts`."""
+
+    def size(self, study: Study) -> int:
+        return 2 * len(self.pairs)
+
+    def of(self, site: Evaluated) -> Sequence[Floats]:
+        terms, known = np.zeros((len(self.drafts), 2, len(site.patients))), views_of(site.study)
+        for draft, own_terms in zip(self.drafts, terms, strict=True):
+            own, drafted = site.scored(known[draft.bins.view]), _pairs(draft)
+            cells = draft.bins.cells(own)
+            each = np.array([drafted.concordant[cells], abs(drafted.influence[cells])])
+            own_terms[:, own.members] = own.weights * each
+        alike = [
+            np.isclose(terms[first], terms[second], 1e-5, 1e-9) for first, second in self.pairs
+        ]
+        counts = np.logical_not(alike).sum(axis=-1, dtype=float).ravel()
+        return [np.array([*map(site.gate.small, counts)], float) if site.alone else counts]
 
 
 class PairTotals(Evaluation):
@@ -69,12 +96,15 @@ class Ranking:
 def rank(
     asking: Asking, counted: Mapping[View, Histograms], contrasts: Sequence[tuple[View, View]]
 ) -> Program[Ranking]:
+    near = yield from _too_near(asking, counted)
+    counted = {view: own for view, own in counted.items() if view not in near}
+    contrasts = [pair for pair in contrasts if near.isdisjoint(pair)]
     views, drafts = list(counted), tuple(own.draft for own in counted.values())
     patients = max(float(own.fine.sum()) for own in counted.values())
     positions = tuple((views.index(first), views.index(second)) for first, second in contrasts)
     fields = {"drafts": drafts, "contrasts": positions, "patients": patients}
     total = yield from asking.ask("DeLong", PairTotals, **fields)
-    aucs: dict[View, Auc | Absent] = {}
+    aucs: dict[View, Auc | Absent] = dict.fromkeys(near, asking.gate.withheld)
     scales = dict.fromkeys(views, 1.0)
     for view, draft, words in zip(
         views, drafts, total[: 3 * len(views)].reshape(-1, 3), strict=True
@@ -94,6 +124,25 @@ def rank(
         for (first, second), squares in zip(contrasts, total[3 * len(views) :], strict=True)
     }
     return Ranking(aucs, gains)
+
+
+def _too_near(asking: Asking, counted: Mapping[View, Histograms]) -> Program[set[View]]:
+    """The views that rank all but a few patients as an earlier one does."""
+    views = list(counted)
+    pairs = tuple(
+        (first, second)
+        for first, second in combinations(range(len(views)), 2)
+        if replace(views[first], scorer=views[second].scorer) == views[second]
+    )
+    if not pairs:
+        return set()
+    drafts = tuple(own.draft for own in counted.values())
+    total = yield from asking.ask("rank gaps", RankGaps, drafts=drafts, pairs=pairs)
+    return {
+        views[second]
+        for (_, second), gaps in zip(pairs, total.reshape(-1, 2), strict=True)
+        if (gaps.any() if asking.alone else asking.gate.small(*gaps))
+    }
 
 
 def _gain(
