@@ -5,6 +5,7 @@ a count if some combination of its exact words is 1 for each patient who has the
 each who has not, whichever of the two a patient is.
 """
 
+from collections import defaultdict
 from dataclasses import replace
 from functools import cache
 
@@ -60,15 +61,17 @@ def _tables(terms, number, outcome):
 
 
 def _counted_by(terms, tables, cohort, wanted):
-    """The releases that count the cohort's patients by their fates."""
+    """The releases that count the cohort's patients by their fates, at once or fold by fold."""
     who = np.array([terms.rows(site, (i,), None).mask(cohort)[0] for site, i in terms.patients])
     if not who.any():
         return "nothing"
-    found, target = set(), np.repeat(wanted, who.sum())
+    sites = defaultdict(set)
     for number, ask in enumerate(terms.asks):
         apart = not set(ask.sites) & set(terms.plan.roles.held_out)
         if apart != (cohort == "external") and (own := tables(number)) is not None:
-            words = np.hstack(own[..., who]).T
+            asked = who & np.isin(terms.site_of, ask.sites)
+            words, target = np.hstack(own[..., asked]).T, np.repeat(wanted, asked.sum())
             if np.allclose(words @ np.linalg.lstsq(words, target, rcond=None)[0], target, 0, 1e-6):
-                found.add(ask.release)
+                sites[ask.release] |= set(ask.sites)
+    found = [release for release, own in sites.items() if own >= set(terms.site_of[who])]
     return ", ".join(sorted(found))

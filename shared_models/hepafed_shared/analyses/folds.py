@@ -38,7 +38,7 @@ class FoldSize(Statistic):
         return 1.0
 
     def tally(self, rows: Rows) -> Floats:
-        labels = rows.of("modelled").labels[rows.study.targets[0]]
+        labels = rows.of("fold").labels[rows.study.targets[0]]
         return np.array([(labels == 1).sum(), (labels == 0).sum()], float)
 
     def alone(self, rows: Rows) -> Floats:

@@ -5,7 +5,7 @@ coefficients are those of the partial likelihood to a small part of a standard e
 compete, each cause has a model of its own, and the two combine into a cumulative incidence.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
@@ -21,10 +21,14 @@ from hepafed_shared.models.fitting import Fitting
 from hepafed_shared.models.hazards import cumulative, factors, incidence
 from hepafed_shared.models.kind import ModelKind, RiskFunction, Trainer, Training
 from hepafed_shared.models.labelling import fit_hazard
+from hepafed_shared.models.regression import exact, uncounted
 from hepafed_shared.models.state import Fitted, Hazard, Head
 from hepafed_shared.models.timelines import timed
+from hepafed_shared.protocol.held_out import uncounted_share
 from hepafed_shared.protocol.outcomes import COMPETING, EVENT
 from hepafed_shared.protocol.program import Program, together
+from hepafed_shared.protocol.release import Release
+from hepafed_shared.study.proposal import Roles
 from hepafed_shared.study.schema import Study
 
 _NUDGE = 1e-5
@@ -146,4 +150,15 @@ def _fit(fitting: Fitting, function: Cox, rates: BaseRates) -> Program[Training[
     return Training(function.encoding, fitted, None)
 
 
-KIND = ModelKind(Cox, Trainer("cox", _fit, form="linear", labelled=False))
+def _releases(study: Study, roles: Roles) -> Iterator[Release]:
+    sets, fits = roles.training_sets, 2 * len(study.predicted) * bool(uncounted_share(study))
+    yield Release(
+        uncounted.RELEASE,
+        "the gradient and curvature of the hazard ratios, in the rest of the training cohort",
+        uncounted.UncountedRegression,
+        sets,
+        len(sets) * fits * exact.MOST_UNCOUNTED_QUERIES,
+    )
+
+
+KIND = ModelKind(Cox, Trainer("cox", _fit, _releases, form="linear", labelled=False))

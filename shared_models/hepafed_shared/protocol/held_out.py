@@ -3,8 +3,11 @@
 A treatment comparison or a regression counts an outcome at every site, and the validation counts it
 in the internal cohort. Where only one or two sites are held out, the training cohort's events are
 therefore counted in four fifths of it, the cohort "counted". What a subtraction leaves is then
-pooled over all sites. The model itself is fitted to the whole training cohort.
+pooled over all sites. The model itself is fitted to the whole training cohort, and a fold of
+the cross-validation is judged without its uncounted patients.
 """
+
+import math
 
 from hepafed_shared.study.schema import Study
 from hepafed_shared.study.settings import FEWEST_SITES
@@ -23,7 +26,13 @@ def subtractable(study: Study) -> list[str]:
 
 
 def uncounted_share(study: Study) -> float:
-    """Of the training cohort. A Cox model's fit and cross-validation count all of its events
-    whatever is left out here."""
-    counts_all = study.model.kind == "cox" or study.validation.folds
-    return _UNCOUNTED if set(subtractable(study)) & set(study.predicted) and not counts_all else 0.0
+    """Of the training cohort."""
+    return _UNCOUNTED if set(subtractable(study)) & set(study.predicted) else 0.0
+
+
+def count_blur(study: Study) -> float:
+    """The deviation of the noise in a count of events that takes in the uncounted patients.
+
+    A guess at the count is then right one time in `min_cell`, as if it were rounded to that many.
+    """
+    return study.privacy.min_cell / math.sqrt(2 * math.pi)

@@ -16,11 +16,20 @@ from hepafed_shared.study.schema import Study
 T = TypeVar("T")
 
 Cohort = Literal[
-    "fit", "tuning", "training", "counted", "internal", "external", "modelled", "eligible"
+    "fit",
+    "tuning",
+    "training",
+    "counted",
+    "uncounted",
+    "internal",
+    "fold",
+    "external",
+    "modelled",
+    "eligible",
 ]
 """Training is fit and tuning. Modelled is training, internal and external. Eligible adds the
 patients whom `training.include` leaves out. Counted is training, or the part of it whose outcomes
-may be counted: see `held_out`."""
+may be counted: see `held_out`. Uncounted is the rest of it. Fold is counted and internal."""
 
 _KEPT = 64
 
@@ -48,7 +57,9 @@ class Rows:
             "tuning": here & tuning,
             "training": here & ~internal,
             "counted": here & counted,
+            "uncounted": here & ~internal & ~counted,
             "internal": here & internal,
+            "fold": here & (internal | counted),
             "external": modelled & held_out,
             "modelled": modelled,
             "eligible": eligible,

@@ -56,6 +56,11 @@ STUDIES = {
     ),
     "private graph": ("decompensation", 0.05, ["privacy.epsilon=30", "training.start=scratch"]),
     "by site": ("avb", 0.3, ["model={kind='logistic'}", "validation.folds=sites"]),
+    "cox": (
+        "avb",
+        0.1,
+        ["model={kind='cox'}", "outcomes.icu.role=report", 'validation.held_out=["hospital-03"]'],
+    ),
     "private count": ("avb", 0.1, ["model={kind='none'}", "privacy.epsilon=30"]),
     "boosted": ("avb", 0.5, ["model={kind='boosted',trees=2}"]),
     "private boosted": (

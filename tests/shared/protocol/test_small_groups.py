@@ -80,13 +80,29 @@ STUDIES = {
     ),
 }
 """The study's sections, and the cohort's settings."""
+SUBTRACTED = {
+    "few held-out events and a Cox model": (
+        {"model": {"kind": "cox"}, "comparison": {"adjust_for": []}},
+        {"size": 160, "held_out_deaths": 3},
+    ),
+    "few held-out events and folds": (
+        {
+            "validation": {"folds": 2},
+            "comparison": None,
+            "regressions": {"r": {"outcome": "death", "covariates": ["age"]}},
+        },
+        {"sites": 7, "size": 126, "held_out_deaths": 3},
+    ),
+}
+"""Their fits have under 100 patients for a dozen columns, where a regression's sums can describe a
+few patients, as the docs' limits say. They are held to the rest."""
 
 
 @cache
 def asked(name):
     """The study's plan and sites, and of each release the first, second and last two asks of each
     set of sites. The ones in between are further steps of an iteration."""
-    sections, cohort = STUDIES[name]
+    sections, cohort = (STUDIES | SUBTRACTED)[name]
     study = awkward_study(**sections)
     table = awkward_table(**cohort)
     if study.regressions:  # Enough are missing to impute them.
@@ -109,14 +125,21 @@ def test_no_sum_describes_a_few_patients(name):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("name", SUBTRACTED)
+def test_no_subtraction_gives_a_held_out_sites_events(name):
+    faults = Terms(*asked(name)).faults()
+    assert not [f for f in faults if "Uncounted" in f or not f.startswith("TargetRegression")]
+
+
+@pytest.mark.slow
 def test_every_kind_of_query_is_asked_by_a_study_here():
     """But for those that no study plans unless it is private, where noise covers every word."""
     planned = {False: set(), True: set()}
-    for name in STUDIES:
+    for name in STUDIES | SUBTRACTED:
         plan = asked(name)[0]
         privacy = plan.study.privacy.model_copy(update={"epsilon": 3.0})
         private = plan_of(plan.study.model_copy(update={"privacy": privacy}), plan.roles)
         for own in plan, private:
             planned[own.study.private] |= {release.query for release in own.releases.values()}
-    exact = {type(ask.query) for name in STUDIES for ask in asked(name)[1]}
+    exact = {type(ask.query) for name in STUDIES | SUBTRACTED for ask in asked(name)[1]}
     assert query_kinds() - exact <= planned[True] - planned[False]

@@ -13,7 +13,7 @@ from hepafed_shared.analyses.patients.sizes import COHORTS, Strata, by_arm, expo
 from hepafed_shared.analyses.patients.strata import ByVariable, divided
 from hepafed_shared.analyses.performance.subgroups import sex_variable
 from hepafed_shared.arrays import Floats
-from hepafed_shared.protocol.held_out import subtractable, uncounted_share
+from hepafed_shared.protocol.held_out import subtractable
 from hepafed_shared.protocol.plan import Plan
 from hepafed_shared.protocol.program import Program, both, together
 from hepafed_shared.protocol.release import Release
@@ -109,18 +109,12 @@ def releases_of(
 
 def releases(study: Study, roles: Roles) -> Iterator[Release]:
     what = "counts of each category, outcome and missing value"
-    if _guarded(study) and not uncounted_share(study):
-        what += (
-            " (all sites' less the training sites' give the predicted outcomes at "
-            f"{' and '.join(roles.held_out)}, and their times)"
-        )
     # Characteristics and outcomes are asked apart, and the comparison reads the outcomes too.
     readers = 1 + bool(study.comparison)
     yield from releases_of(study, roles, LevelCounts, "levels", what, 1 + readers)
     yield Release(
         "counted levels",
-        "counts of each predicted outcome in " + "part of " * bool(uncounted_share(study)) + "the "
-        "training cohort",
+        "counts of each predicted outcome in part of the training cohort",
         LevelCounts,
         (roles.training,),
         readers * bool(_guarded(study)),

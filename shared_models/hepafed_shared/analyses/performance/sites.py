@@ -127,7 +127,7 @@ def releases(study: Study, roles: Roles, cohorts: Sequence[Cohort]) -> Iterator[
             fixed={"cohort": cohort},
         )
     whom = "the patients of the sites that a fold leaves out"
-    for release in measuring.releases(study, _FOLDS, whom, roles.folds, "modelled"):
+    for release in measuring.releases(study, _FOLDS, whom, roles.folds, "fold"):
         yield of_folds(study, roles, release)
 
 
@@ -154,7 +154,7 @@ def cross_validate(plan: Plan, context: Context) -> Program[dict[View, Folds]]:
     """Each fold's model, on the sites that it was fitted without. Folds go by their numbers."""
     folds = yield from together(
         {
-            f"{number}": measuring.measure(Asking(plan, _FOLDS, model, "modelled", sites), False)
+            f"{number}": measuring.measure(Asking(plan, _FOLDS, model, "fold", sites), False)
             for number, (sites, model) in enumerate(context.trained.folds.items(), 1)
         }
     )

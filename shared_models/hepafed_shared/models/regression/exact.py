@@ -9,11 +9,14 @@ from hepafed_shared.arrays import Bools, Floats, Ints
 from hepafed_shared.disclosure.gate import Gate
 from hepafed_shared.disclosure.sizing import Overlaps, symmetric
 from hepafed_shared.errors import HepafedError
+from hepafed_shared.models.regression import uncounted
 from hepafed_shared.models.regression.borrowing import Posterior
 from hepafed_shared.models.regression.design import Design
 from hepafed_shared.models.regression.prior import Prior
 from hepafed_shared.models.regression.sums import TargetRegression, Wanted
 from hepafed_shared.models.regression.table import Target
+from hepafed_shared.models.regression.uncounted import UncountedRegression
+from hepafed_shared.protocol.held_out import uncounted_share
 from hepafed_shared.protocol.plan import Plan
 from hepafed_shared.protocol.program import Program, both
 from hepafed_shared.stats.newton import Fit, Likelihood, Newton, secant
@@ -22,6 +25,7 @@ from hepafed_shared.study.proposal import Sites
 RELEASE = "regression"
 MOST_STEPS = 25
 MOST_QUERIES = MOST_STEPS + 3
+MOST_UNCOUNTED_QUERIES = 20
 _DAMPING = 4.0
 """A ridge on the first step alone, so that its noise cannot throw a rare column far."""
 _MOVED = 0.1
@@ -53,8 +57,7 @@ def solve(
     usable = overlaps.usable(gate, indicators)
     kept = np.r_[np.ones(count, bool), usable]
     lone = _lone(gate, overlaps, indicators, target)[np.ix_(kept, kept)]
-    places = tuple(np.flatnonzero(lone[np.triu_indices(len(lone))]).tolist())
-    asking = replace(asking, columns=asking.columns[usable], lone=places)
+    asking = replace(asking, columns=asking.columns[usable], lone=_places(lone))
 
     smooth, ridge = target.form == "knots", plan.study.training.ridge
     prior = Prior.smooth(design) if smooth else Prior.ridge(design.effects, ridge)
@@ -69,7 +72,11 @@ def solve(
         asking, start[kept], least, point, prior, errors
     )
     if covariance:
-        fit = yield from _with_covariance(asking, fit, prior)
+        if target.cause and uncounted_share(plan.study):
+            fit = yield from _with_uncounted(asking, fit, prior, indicators[usable])
+        else:
+            observed = yield from asking.observed(fit.coefficients, prior)
+            fit = _with_covariance(fit, observed, prior)
 
     own = np.r_[np.arange(count), count + asking.columns]
     spread = np.eye(count + len(design.free))[:, own]
@@ -86,6 +93,11 @@ def _lone(gate: Gate, overlaps: Overlaps, indicators: Bools, target: Target) -> 
     # Few patients of a level may be at risk in an interval.
     lone[:count, count:] |= indicators & (target.cause is not None)
     return np.asarray(lone & (gate.min_cell > 1))
+
+
+def _places(lone: Bools) -> tuple[int, ...]:
+    """In the upper triangle."""
+    return tuple(np.flatnonzero(lone[np.triu_indices(len(lone))]).tolist())
 
 
 @dataclass(frozen=True)
@@ -110,6 +122,13 @@ class _Asking:
             return found
         least = math.sqrt(2 * (query.noise() ** 2).sum() / len(point))
         return found._replace(information=_positive(found.information, least))
+
+    def observed(self, point: Floats, prior: Prior) -> Program[Likelihood]:
+        """With what noise in a column's products would take from its own information."""
+        found = yield from self.likelihood("observed", point)
+        noises = np.triu(symmetric(self.query("observed", point).noise()), 1) ** 2
+        taken = 1 / np.diag(found.information + prior.penalty).clip(1) @ noises
+        return found._replace(information=found.information + np.diag(taken))
 
 
 def _converge(
@@ -171,12 +190,52 @@ def _held_back(point: Floats, aim: Floats, information: Floats, intercepts: int)
     return point + (aim - point) / max(1, _moved(aim - point, information, intercepts) / _STRIDE)
 
 
-def _with_covariance(asking: _Asking, fit: Fit, prior: Prior) -> Program[Fit]:
-    found = yield from asking.likelihood("observed", fit.coefficients)
-    information = found.information + prior.penalty
-    # Noise in a column's products would take about this much from its own information.
-    noises = np.triu(symmetric(asking.query("observed", fit.coefficients).noise()), 1) ** 2
-    information += np.diag(1 / np.diag(information).clip(1) @ noises)
+def _with_uncounted(asking: _Asking, fit: Fit, prior: Prior, indicators: Bools) -> Program[Fit]:
+    """Moves a Cox model of the counted patients to that of the whole training cohort."""
+    plan, sites, target = asking.plan, asking.sites, asking.target
+    gate, count, point = Gate.of(plan.study), target.intercepts, fit.coefficients
+    query = UncountedRegression(target=target, columns=tuple(asking.columns.tolist()), point=point)
+    counted, sized = yield from both(
+        asking.observed(point, prior), plan.ask(uncounted.RELEASE, query, sites)
+    )
+    overlaps, share = Overlaps.read(sized.values), uncounted_share(plan.study)
+    if overlaps.patients < gate.min_cell:
+        return _with_covariance(fit, counted, prior)
+    described = np.flatnonzero(overlaps.usable(gate, indicators))
+    lone = _lone(gate, overlaps, indicators, target)[count:, count:][np.ix_(described, described)]
+    query = query.model_copy(update={"described": tuple(described.tolist()), "lone": _places(lone)})
+
+    def stepped(point: Floats, counted: Program[Likelihood], intervals: int) -> Program[Fit]:
+        own = query.model_copy(update={"point": point, "intervals": intervals})
+        found, total = yield from both(counted, plan.ask(uncounted.RELEASE, own, sites))
+        added = own.read(total.values, expected * share / (1 - share))
+        known = found.information if found.information.size else information
+        whole = Likelihood(0.0, found.gradient + added.gradient, known + added.information)
+        covariance = _with_covariance(fit, whole, prior).covariance
+        step = covariance @ (whole.gradient - prior.penalty @ point)
+        return Fit(_held_back(point, point + step, known, count), covariance, fit.faults)
+
+    information, expected = counted.information, np.diag(counted.information)[:count].clip(1e-9)
+    query = query.model_copy(update={"centres": information[:count, count:] / expected[:, None]})
+    for _ in range(MOST_UNCOUNTED_QUERIES - 2):
+        found = yield from stepped(point, asking.likelihood("gradient", point), 0)
+        step, point = found.coefficients - point, found.coefficients
+        if (step**2 <= (2 * _NEAR_ENOUGH) ** 2 * np.diag(found.covariance) + 1e-12).all():
+            # The blur in the level would average out over the folds, so only one fit asks it.
+            early = _before_the_horizon(plan, target) * (sites == plan.roles.training)
+            return (yield from stepped(point, asking.observed(point, prior), early))
+    raise _unsettled(target)
+
+
+def _before_the_horizon(plan: Plan, target: Target) -> int:
+    """How many intervals begin before it."""
+    horizon = plan.study.outcomes[target.outcome].horizon
+    assert target.cause and horizon
+    return 1 + int((target.cause.cuts < horizon * (1 - 1e-6)).sum())
+
+
+def _with_covariance(fit: Fit, observed: Likelihood, prior: Prior) -> Fit:
+    information = observed.information + prior.penalty
     free = np.diag(fit.covariance) > 0
     covariance, among = np.zeros_like(fit.covariance), np.ix_(free, free)
     covariance[among] = np.linalg.pinv(_positive(information)[among], hermitian=True)

@@ -15,7 +15,7 @@ from typing import Literal
 import numpy as np
 
 from hepafed_shared.arrays import Array, Floats
-from hepafed_shared.disclosure.sizing import Overlaps, symmetric
+from hepafed_shared.disclosure.sizing import symmetric
 from hepafed_shared.models.regression.table import Table, Target
 from hepafed_shared.protocol.query import Statistic
 from hepafed_shared.protocol.rows import Rows
@@ -53,10 +53,9 @@ class TargetRegression(Statistic):
 
     def tally(self, rows: Rows) -> Floats:
         table, wanted = self.target.table(rows), self.wanted
-        x = table.columns[:, list(self.columns)]
         if wanted == "overlaps":
-            unusual = abs(x - table.usual[list(self.columns)]) > 1e-9
-            return Overlaps.tally(unusual[table.weights.any(axis=1)])
+            return table.overlaps(self.columns)
+        x = table.columns[:, list(self.columns)]
         if wanted == "first" and not self.target.cause:  # Its gradient nearly counts the events.
             counted = rows.mask("counted")[rows.mask("training"), None]
             table = replace(table, weights=table.weights * counted)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from hepafed_shared.arrays import Array, Floats, Frozen
+from hepafed_shared.disclosure.sizing import Overlaps
 from hepafed_shared.models.columns import columns_of
 from hepafed_shared.models.hazards import exposures
 from hepafed_shared.models.labels import soft_labels
@@ -30,6 +31,10 @@ class Table:
     responses: Floats
     weights: Floats
     """Of each response. For hazards it is the time at risk, and the response is events over it."""
+
+    def overlaps(self, columns: tuple[int, ...]) -> Floats:
+        unusual = abs(self.columns - self.usual)[:, list(columns)] > 1e-9
+        return Overlaps.tally(unusual[self.weights.any(axis=1)])
 
     def terms(self, predictor: Floats, intercepts: Floats) -> tuple[float, Floats, Floats]:
         """The log likelihood, and each response's weighted residual and variance."""
@@ -72,10 +77,10 @@ class Target(Frozen):
             raise ValueError("too many intervals")
         return len(self.cause.cuts) + 1 if self.cause else 1
 
-    def table(self, rows: Rows) -> Table:
+    def table(self, rows: Rows, at_risk_in: Cohort = "counted") -> Table:
         preprocessing = self.encoding.preprocessing
         # A hazard's gradient and curvature add up to the count of its events.
-        cohort: Cohort = "counted" if self.cause else "training"
+        cohort: Cohort = at_risk_in if self.cause else "training"
         columns = columns_of(rows, preprocessing, self.form, cohort)
         usual = Design.of(preprocessing, self.form).usual
         if self.cause is None:

@@ -94,7 +94,8 @@ def test_the_opening_says_when_there_is_no_external_figure(validation, said):
 
 
 def test_the_threshold_is_the_base_rate_in_steps_of_min_cell(real_data):
-    study = load_study(EXAMPLES / "pbc3.toml", ["training.rounds=2"])
+    """With a site held out, this study's count would be blurred instead."""
+    study = load_study(EXAMPLES / "pbc3.toml", ["training.rounds=2", "validation.held_out=[]"])
     patients = load_sites(study, real_data / "pbc3.csv")
     completed = run_study(study, patients)
     roles = completed.proposal.roles

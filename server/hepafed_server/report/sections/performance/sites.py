@@ -10,6 +10,7 @@ from hepafed_server.report.wording import Footnotes, entries, listed, title
 from hepafed_shared.analyses.folds import fewest_events
 from hepafed_shared.analyses.performance.sites import Folds, Pooled, Spread
 from hepafed_shared.analyses.performance.views import View
+from hepafed_shared.protocol.held_out import uncounted_share
 from hepafed_shared.stats.estimate import Estimate
 from hepafed_shared.study.proposal import Roles
 from hepafed_shared.study.schema import Study
@@ -130,9 +131,15 @@ def cross_validation(
         ]
         entry = {"folds": each, "pooled": _pooled_entry(**vars(own))}
         results.setdefault(view.scorer, {})[view.outcome] = entry
+    whom = "all of their patients"
+    if uncounted_share(study):
+        whom = (
+            f"their patients, but for a random {uncounted_share(study):.0%} of the training "
+            "cohort, which keeps the held-out sites' events from a subtraction"
+        )
     parts: list[Part] = [
         f"{_dealt(study, roles, folds)} For each fold, the whole procedure "
-        "was repeated without its sites, and that model was evaluated on all of their patients."
+        f"was repeated without its sites, and that model was evaluated on {whom}."
     ]
     labels = {fold: f"Fold {fold}" if len(own) > 1 else own[0] for fold, own in members.items()}
     for key, scale in _SCALES.items():
