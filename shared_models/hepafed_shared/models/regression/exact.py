@@ -25,7 +25,7 @@ from hepafed_shared.study.proposal import Sites
 RELEASE = "regression"
 MOST_STEPS = 25
 MOST_QUERIES = MOST_STEPS + 3
-MOST_UNCOUNTED_QUERIES = 20
+MOST_UNCOUNTED_QUERIES = MOST_STEPS + 2
 _DAMPING = 4.0
 """A ridge on the first step alone, so that its noise cannot throw a rare column far."""
 _MOVED = 0.1
@@ -120,7 +120,7 @@ class _Asking:
         found = query.read((yield from self.plan.ask(RELEASE, query, self.sites)).values)
         if wanted in ("gradient", "observed"):
             return found
-        least = math.sqrt(2 * (query.noise() ** 2).sum() / len(point))
+        least = _least_eigenvalue(query.noise(), len(point))
         return found._replace(information=_positive(found.information, least))
 
     def observed(self, point: Floats, prior: Prior) -> Program[Likelihood]:
@@ -205,26 +205,43 @@ def _with_uncounted(asking: _Asking, fit: Fit, prior: Prior, indicators: Bools) 
     lone = _lone(gate, overlaps, indicators, target)[count:, count:][np.ix_(described, described)]
     query = query.model_copy(update={"described": tuple(described.tolist()), "lone": _places(lone)})
 
-    def stepped(point: Floats, counted: Program[Likelihood], intervals: int) -> Program[Fit]:
+    information, expected = counted.information, np.diag(counted.information)[:count].clip(1e-9)
+    query = query.model_copy(update={"centres": information[:count, count:] / expected[:, None]})
+    noises = np.r_[asking.query("observed", point).noise(), [uncounted.BLUR] * len(query.lone)]
+    least = _least_eigenvalue(noises, len(point))
+    typical = _positive(information)  # An uncounted outlier must not hold the steps back.
+
+    def whole(point: Floats, counted: Program[Likelihood], intervals: int) -> Program[Likelihood]:
         own = query.model_copy(update={"point": point, "intervals": intervals})
         found, total = yield from both(counted, plan.ask(uncounted.RELEASE, own, sites))
         added = own.read(total.values, expected * share / (1 - share))
         known = found.information if found.information.size else information
-        whole = Likelihood(0.0, found.gradient + added.gradient, known + added.information)
-        covariance = _with_covariance(fit, whole, prior).covariance
-        step = covariance @ (whole.gradient - prior.penalty @ point)
-        return Fit(_held_back(point, point + step, known, count), covariance, fit.faults)
+        return Likelihood(0.0, found.gradient + added.gradient, known + added.information)
 
-    information, expected = counted.information, np.diag(counted.information)[:count].clip(1e-9)
-    query = query.model_copy(update={"centres": information[:count, count:] / expected[:, None]})
-    for _ in range(MOST_UNCOUNTED_QUERIES - 2):
-        found = yield from stepped(point, asking.likelihood("gradient", point), 0)
-        step, point = found.coefficients - point, found.coefficients
-        if (step**2 <= (2 * _NEAR_ENOUGH) ** 2 * np.diag(found.covariance) + 1e-12).all():
-            # The blur in the level would average out over the folds, so only one fit asks it.
-            early = _before_the_horizon(plan, target) * (sites == plan.roles.training)
-            return (yield from stepped(point, asking.observed(point, prior), early))
-    raise _unsettled(target)
+    def stepped(point: Floats, found: Likelihood) -> tuple[Floats, bool]:
+        inverse = _with_covariance(fit, found, prior).covariance
+        step = inverse @ (found.gradient - prior.penalty @ point)
+        near = (step**2 <= (2 * _NEAR_ENOUGH) ** 2 * np.diag(inverse) + 1e-12).all()
+        return _held_back(point, point + step, typical, count), bool(near)
+
+    before, last = point, None
+    for _ in range(MOST_STEPS):
+        found = yield from whole(point, asking.likelihood("gradient", point), 0)
+        if last is None or _moved(point - before, last.information, count) > _STRIDE / 2:
+            steering = _positive(found.information, least)
+        else:
+            steering = secant(last.information, point - before, last.gradient - found.gradient)
+        before, last = point, found._replace(information=steering)
+        point, near = stepped(point, last)
+        if near:
+            break
+    else:
+        raise _unsettled(target)
+    # The blur in the level would average out over the folds, so only one fit asks it.
+    intervals = _before_the_horizon(plan, target) * (sites == plan.roles.training)
+    found = yield from whole(point, asking.observed(point, prior), intervals)
+    point, _ = stepped(point, found._replace(information=_positive(found.information, least)))
+    return _with_covariance(replace(fit, coefficients=point), found, prior)
 
 
 def _before_the_horizon(plan: Plan, target: Target) -> int:
@@ -240,6 +257,11 @@ def _with_covariance(fit: Fit, observed: Likelihood, prior: Prior) -> Fit:
     covariance, among = np.zeros_like(fit.covariance), np.ix_(free, free)
     covariance[among] = np.linalg.pinv(_positive(information)[among], hermitian=True)
     return Fit(fit.coefficients, covariance, fit.faults)
+
+
+def _least_eigenvalue(noises: Floats, size: int) -> float:
+    """That an information can be trusted to have, with these noises in its triangle."""
+    return math.sqrt(2 * (noises**2).sum() / size)
 
 
 def _positive(matrix: Floats, least: float = 0.0) -> Floats:

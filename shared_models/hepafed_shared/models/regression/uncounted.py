@@ -20,7 +20,7 @@ from hepafed_shared.stats.newton import Likelihood
 from hepafed_shared.study.schema import Study
 
 RELEASE = "uncounted regression"
-_BLUR = 1.0
+BLUR = 1.0
 """About one patient's cumulative hazard."""
 
 
@@ -69,7 +69,7 @@ class UncountedRegression(Statistic):
             return None
         deviations = np.zeros(len(answer))
         deviations[0] = count_blur(study) * bool(self.intervals)
-        deviations[1 + len(self.described) + np.array(self.lone, np.intp)] = _BLUR
+        deviations[1 + len(self.described) + np.array(self.lone, np.intp)] = BLUR
         return deviations
 
     def read(self, total: Floats, expected: Floats) -> Likelihood:
