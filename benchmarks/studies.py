@@ -5,7 +5,7 @@ Usage, from the checkout: python -m benchmarks.studies [3000 30000] [--only spli
 The patients are made up, with 20 inputs at 10 sites, a censored outcome and a treatment. Each study
 has its defaults. `simulate` is the command, with the report. `api` is `hepafed.simulate` in a fresh
 process, without one. `served` is the mean of 20 requests to `serve`, in milliseconds. `--tools`
-times the commands that run many studies, or none.
+times the commands that run many studies, each with 2 seeds, or that run none.
 """
 
 import argparse
@@ -115,15 +115,17 @@ def study(name: str) -> dict[str, float]:
 
 
 def tools() -> dict[str, float]:
-    spline = MODELS["spline"]
+    spline, few = MODELS["spline"], ["--seeds", "2"]
     return {
         "init": hepafed("init", "all.csv", "--outcome", "died", out="draft.toml"),
         "check": seconds([*COMMAND, "check", *INPUTS]),
         "template": hepafed("template", "study.toml", out="blank"),
         "invent": seconds([*COMMAND, "invent", "study.toml", "--out", "invented"]),
-        "sweep": hepafed("sweep", *INPUTS, out="sweep", settings=spline),
-        "compare": hepafed("compare", *INPUTS, out="compare", settings=spline),
-        "ablate": hepafed("ablate", *INPUTS, out="ablate", settings=[GRAPH]),
+        "sweep": hepafed("sweep", *INPUTS, *few, out="sweep", settings=spline),
+        "compare": hepafed(
+            "compare", *INPUTS, *few, "--trials", "2", out="compare", settings=spline
+        ),
+        "ablate": hepafed("ablate", *INPUTS, *few, out="ablate", settings=[GRAPH]),
     }
 
 
