@@ -18,8 +18,8 @@ from hepafed_shared.study.settings import Training
 LOSS_SPREAD = 0.4
 """About the deviation of one label's change in loss between two checks. Later weights are kept
 unless they are worse by a standard error: the very best of a few rows' losses is mostly luck."""
-TRUSTED_PATIENTS = 4000
-"""Among fewer, much of what a network adds to its start is noise that the tuning rows miss."""
+FEW_PATIENTS = 1000
+"""Among fewer, most of what a network adds to its start is noise that the tuning rows miss."""
 
 
 @dataclass
@@ -82,7 +82,7 @@ class Learner:
         self._optimizers = _AdamW(linear, 0.0, betas), _AdamW(deep, decay, betas)
         self._ridge = self._training.ridge / patients
         self._best_loss, self._worse_checks = math.inf, 0
-        self._least_trust, self._labels = min(1, math.sqrt(patients / TRUSTED_PATIENTS)), 0.0
+        self._least_trust, self._labels = min(1, math.sqrt(patients / FEW_PATIENTS)) / 2, 0.0
         self.current = self.kept = self._fitted()
         self.curve = Curve()
 
@@ -124,8 +124,9 @@ class Learner:
         self.current = self.kept
 
     def shrunk(self) -> Fitted:
-        """The kept weights, with what they add to the start scaled down in a small cohort. It stays
-        whole where it gained a standard error on the tuning rows."""
+        """The kept weights, with what they add to the start scaled down, unless that gained a
+        standard error on the tuning rows. Where the loss is the same with all of it as with none,
+        it is least with half."""
         losses, kept = self.curve.tuning, self.curve.kept
         if not (self._network.start and {0, kept} <= losses.keys()):
             return self.kept
