@@ -8,7 +8,7 @@ term. A word *rests on* the patients whose term is not zero. These are faults:
   words that cancel for many patients, as a Cox model's gradient and curvature do for all but the
   events, are also added up, and that total is taken as a word;
 - a combination of a few words over one group, such as a level's products with a spline's terms,
-  that rests on one patient;
+  that rests on one patient and carries their values;
 - counts of a baseline variable within a stratum that small, which shows when the `TRACER` flips;
 - a small count at one of one or two held-out sites, left over when the training sites' are taken
   from a count over all sites. `subtraction` looks for their outcomes in any combination of words.
@@ -150,8 +150,9 @@ class Terms:
                 # A coordinator knows the combination only if it holds for other values too.
                 nudged = self.of(word.ask, _nudged)
                 factors = np.linalg.lstsq(table[rows].T, patient, rcond=1e-9)[0]
-                rest = factors @ [nudged[at].sum(axis=0) for at in own] * (1 - patient)
-                if np.abs(rest).max() < 1e-6:
+                moved = np.abs(factors @ [nudged[at].sum(axis=0) for at in own] - patient)
+                # One that does not move with the patient's values is a count, which may be 1.
+                if (moved * (1 - patient)).max() < 1e-6 < moved @ patient:
                     found[key] = f"{self._place(word)} and others isolate {self._who(patient)}"
         for row, who in self._held_out_counts(words, table, counts):
             found.setdefault(

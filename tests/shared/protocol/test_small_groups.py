@@ -4,6 +4,7 @@ Whole studies run on awkward cohorts, and `tests.support.terms` takes each sum a
 Every `Query` class must be among those asked, so a new kind fails here until a study asks it.
 """
 
+import re
 from collections import defaultdict
 from functools import cache
 
@@ -94,8 +95,7 @@ SUBTRACTED = {
         {"sites": 7, "size": 126, "held_out_deaths": 3},
     ),
 }
-"""Their fits have under 100 patients for a dozen columns, where a regression's sums can describe a
-few patients, as the docs' limits say. They are held to the rest."""
+"""Their fits have under 100 patients for a dozen columns."""
 
 
 @cache
@@ -128,7 +128,10 @@ def test_no_sum_describes_a_few_patients(name):
 @pytest.mark.parametrize("name", SUBTRACTED)
 def test_no_subtraction_gives_a_held_out_sites_events(name):
     faults = Terms(*asked(name)).faults()
-    assert not [f for f in faults if "Uncounted" in f or not f.startswith("TargetRegression")]
+    if name == "few held-out events and a Cox model":
+        # As the docs' limits say, three patients' hazards in the last interval pass their blur.
+        faults = [own for own in faults if not re.match(r"TargetRegression.*\(noise 0\.41\)", own)]
+    assert not faults, "\n".join(["", *faults])
 
 
 @pytest.mark.slow

@@ -37,6 +37,9 @@ _FIRST_SLACK = 10.0
 """Five times the blur in the first log likelihood."""
 _NEAR_ENOUGH = 0.1
 """In standard errors. A fit that is further from its peak when its steps run out is an error."""
+_SMALL_FIT = 30
+"""In smallest cells. With fewer patients, many cells of three columns are empty, and a few exact
+cross products together could leave one of the others."""
 _CHOICES = 3
 """A prior that the data choose is chosen anew in these first steps."""
 
@@ -90,6 +93,8 @@ def _lone(gate: Gate, overlaps: Overlaps, indicators: Bools, target: Target) -> 
     count = target.intercepts
     sparse = np.pad(overlaps.sparse(indicators), (count, 0))
     lone = np.pad(overlaps.lone(gate), (count, 0)) | sparse | sparse[:, None]
+    if overlaps.patients < _SMALL_FIT * gate.min_cell:
+        lone[count:, count:] |= np.triu(overlaps.both > 0, 1)
     # Few patients of a level may be at risk in an interval.
     lone[:count, count:] |= indicators & (target.cause is not None)
     return np.asarray(lone & (gate.min_cell > 1))
