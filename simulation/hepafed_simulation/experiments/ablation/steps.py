@@ -87,7 +87,7 @@ def ablate(
 
 
 def is_pooled(study: Study) -> bool:
-    """Exact single steps are those of pooled training, which is several times quicker."""
+    """But for their blur, single steps are those of pooled training, which is much quicker."""
     return not (study.private or study.training.local_epochs)
 
 
