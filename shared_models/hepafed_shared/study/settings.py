@@ -66,7 +66,7 @@ class Training(Frozen):
     """Expected patients a step over all sites, where `sampling_rate` is not set."""
     sampling_rate: StrictFloat | None = Field(None, gt=0, le=1)
     local_epochs: StrictFloat = Field(0, ge=0, le=100)
-    """0 takes one step a round, which equals pooled training. Above 0 is FedAvg."""
+    """0 takes one step a round, as pooled training does. Above 0 is FedAvg."""
     local_learning_rate: StrictFloat = Field(0.1, gt=0, le=10)
     proximal: StrictFloat = Field(0, ge=0)
     """FedProx's μ."""
