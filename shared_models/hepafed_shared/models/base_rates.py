@@ -39,7 +39,7 @@ class OutcomeCounts(Statistic):
         return 1 + 2 * len(study.predicted)
 
     def sensitivity(self, study: Study) -> float:
-        return math.sqrt(1 + len(study.predicted))
+        return math.sqrt(1 + len(study.predicted) * (1 + self.blurred(study)))
 
     def blur(self, study: Study, answer: Floats) -> Floats | None:
         deviations = np.r_[0, np.repeat([count_blur(study), 0], len(study.predicted))]
