@@ -28,7 +28,7 @@ WARM_UP = 8
 SAME_NETWORK = ["training.start=scratch", "model.linear_path=true"]
 """The settings under which hepafed's networks are those of the baselines."""
 OURS = """
-import sys, time, hepafed
+import sys, tempfile, time, hepafed
 begun = False
 def mark(progress):
     global begun
@@ -37,8 +37,9 @@ def mark(progress):
         print("round", time.perf_counter(), flush=True)
     elif begun:
         sys.exit()
-paths, settings = sys.argv[1:4], sys.argv[4:]
-hepafed.simulate(*paths, settings=settings, device="cpu", overwrite=True, on_progress=mark)
+paths, settings = sys.argv[1:3], sys.argv[3:]
+with tempfile.TemporaryDirectory() as folder:  # A new one, or it would resume the last run.
+    hepafed.simulate(*paths, folder + "/run", settings=settings, device="cpu", on_progress=mark)
 """
 
 
@@ -67,13 +68,14 @@ def megabytes(root: psutil.Process) -> float:
     return total / 1e6
 
 
-def measure(*arguments: object) -> Measured:
+def measure(*arguments: object, memory: bool = False) -> Measured:
+    """Watching the memory takes a part of a core, so it spoils the times."""
     found = Measured([], [])
     command = [sys.executable, *map(str, arguments)]
     with psutil.Popen(command, stdout=subprocess.PIPE, text=True) as child:
 
         def watch() -> None:
-            while child.poll() is None:
+            while memory and child.poll() is None:
                 found.memory.append((len(found.marks), megabytes(child)))
                 time.sleep(0.5)
 
@@ -125,6 +127,10 @@ def prepare(folder: Path, settings: list[str], scale: float, mode: str | None) -
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--rounds", type=int, default=20, help="timed rounds, after a warm-up")
+    parser.add_argument("--runs", type=int, default=3, help="of each side, in turns")
+    parser.add_argument(
+        "--memory", action="store_true", help="give each side's peak, by a further run"
+    )
     parser.add_argument("--long", type=int, default=0, help="rounds of a run that watches memory")
     parser.add_argument("--rate", type=float, default=0.2, help="the sampling rate")
     parser.add_argument("--scale", type=float, default=1.0, help="of each site's patients")
@@ -146,22 +152,31 @@ def main() -> None:
         preparing.start()
         preparing.join()
         fastest = (folder / "mode").read_text()
-        ours = ["-c", OURS, folder / "study.toml", folder / "sites", folder / "run", *settings]
+        ours = ["-c", OURS, folder / "study.toml", folder / "sites", *settings]
         for title, mode, private in (
             ("No DP", "plain", []),
             (f"DP, against Opacus's {fastest}", fastest, ["privacy.epsilon=3"]),
         ):
             if options.only not in (None, "private" if private else "plain"):
                 continue
-            stock = measure("-m", "benchmarks.stock.fedavg", folder / "stock.pt", mode, rounds)
-            own = measure(*ours, *private, f"training.rounds={rounds}")
-            print(
-                f"{title}\n  seconds a round: stock {stock.seconds:.3f}, hepafed {own.seconds:.3f}"
-                f", {stock.seconds / own.seconds:.1f}× faster\n  peak MB: stock {stock.peak():.0f}"
-                f", hepafed {own.peak():.0f}, {own.peak() / stock.peak():.2f} of it"
+            sides = (
+                ["-m", "benchmarks.stock.fedavg", folder / "stock.pt", mode, rounds],
+                [*ours, *private, f"training.rounds={rounds}"],
             )
+            runs = [[measure(*side).seconds for side in sides] for _ in range(options.runs)]
+            stock, own = map(statistics.median, zip(*runs, strict=True))
+            print(
+                f"{title}\n  seconds a round: stock {stock:.3f}, hepafed {own:.3f}, "
+                f"{stock / own:.1f}× faster; by run",
+                ", ".join(f"{theirs / own:.1f}×" for theirs, own in runs),
+            )
+            if options.memory:
+                stock, own = (measure(*side, memory=True).peak() for side in sides)
+                print(f"  peak MB: stock {stock:.0f}, hepafed {own:.0f}, {own / stock:.2f} of it")
         if options.long:
-            own = measure(*ours, "privacy.epsilon=3", f"training.rounds={options.long}")
+            own = measure(
+                *ours, "privacy.epsilon=3", f"training.rounds={options.long}", memory=True
+            )
             edges = [1 + (options.long - 2) * fifth // 5 for fifth in range(6)]
             peaks = ", ".join(f"{own.peak(*stretch):.0f}" for stretch in pairwise(edges))
             print(f"hepafed's peak MB in each fifth of {options.long} rounds, with DP: {peaks}")
