@@ -130,7 +130,7 @@ def audit(kind: str, epsilon: float) -> tuple[float, dict[str, float]]:
 
 
 def noise_switched_off() -> AbstractContextManager[object]:
-    return mock.patch.object(Noise, "draw", lambda _, count, deviation: np.zeros(count))
+    return mock.patch.object(Noise, "draw", lambda _, count, *__: np.zeros(count))
 
 
 def main() -> bool:

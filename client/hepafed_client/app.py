@@ -7,6 +7,7 @@ from flwr.app import Context, Message, RecordDict
 from flwr.clientapp import ClientApp
 from flwr.clientapp.typing import ClientAppCallable
 
+from hepafed_client.adding import added_up
 from hepafed_client.site.logs import log, public
 from hepafed_client.site.site import Site
 from hepafed_shared.protocol.flower import handover, messages
@@ -35,7 +36,7 @@ def introduce(message: Message, context: Context) -> Message:
 def answer(message: Message, context: Context) -> Message:
     with _sites(context) as sites:
         names, asked = list(sites), messages.requests_in(message)
-        replies = {place: sites[names[place]].reply(own) for place, own in asked.items()}
+        replies = added_up((at, own, sites[names[at]].reply(own)) for at, own in asked.items())
     return messages.answering(replies, message)
 
 

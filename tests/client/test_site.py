@@ -1,6 +1,5 @@
 """A site under the eyes of a coordinator who sends it requests by hand."""
 
-import json
 import re
 import sqlite3
 import subprocess
@@ -14,12 +13,11 @@ from scipy import stats
 from hepafed_client.site.ledger import Ledger
 from hepafed_client.site.policy import Policy
 from hepafed_client.site.site import Site
-from hepafed_client.site.vetting import RefusalError
+from hepafed_client.site.vetting import RefusalError, read
 from hepafed_server.conduct import conduct
 from hepafed_server.transport.journal import Journal
 from hepafed_shared.analyses.cohorts import Count
 from hepafed_shared.analyses.planning import plan_of
-from hepafed_shared.arrays import unpack
 from hepafed_shared.errors import HepafedError
 from hepafed_shared.models.neural.update import Update
 from hepafed_shared.models.risk_model import RiskModel
@@ -331,14 +329,15 @@ def test_all_that_the_coordinator_receives_in_a_study_is_masked(privacy):
     link = DirectLink(consortium, record=True)
     conduct(consortium.proposal, link, Journal(None, ""))
     assert {(type(reply), reply.code) for *_, reply in link.traffic} == {(Reply, Code.OK)}
-    received = np.concatenate([words(reply) for *_, reply in link.traffic])
-    # A plain word is below 2^52 in size. Of uniform ones, 1 in 2,048 is.
-    assert (np.abs(received.view(np.int64)) < 2**52).mean() < 0.004
-    # A site's own AUC is asked of it alone, so no mask covers that answer's many zero bytes.
-    summed = [
-        words(reply)
+    sent = [
+        (each.request, vector)
         for _, message, reply in link.traffic
-        if all(len(json.loads(unpack(packed)[0])["sites"]) > 1 for packed in message)
+        for each, vector in zip(read(tuple(message)), reply.vectors, strict=True)
     ]
-    assert sum(map(len, summed)) > 0.9 * len(received)
-    assert stats.chisquare(np.bincount(np.concatenate(summed).view(np.uint8))).pvalue > 1e-3
+    wide = np.frombuffer(b"".join(vector for own, vector in sent if own.bits == 64), "<i8")
+    # A plain word is below 2^52 in size. Of uniform ones, 1 in 2,048 is.
+    assert (np.abs(wide) < 2**52).mean() < 0.004
+    # A site's own AUC is asked of it alone, so no mask covers that answer's many zero bytes.
+    summed = b"".join(vector for own, vector in sent if len(own.sites) > 1)
+    assert len(summed) > 0.9 * sum(len(vector) for _, vector in sent)
+    assert stats.chisquare(np.bincount(np.frombuffer(summed, np.uint8))).pvalue > 1e-3

@@ -34,7 +34,7 @@ def request(proposal, sequence, release, query, sites=None):
 
 def words(reply):
     assert reply.code == "ok"
-    return np.frombuffer(reply.vector, "<u8")
+    return np.frombuffer(b"".join(reply.vectors), "<u8")
 
 
 def tensors(rows, encoding, kind, cohort):

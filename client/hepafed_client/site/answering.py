@@ -25,13 +25,16 @@ class Answerer:
     def vector(self, asks: list[Ask], bits: fixed_point.Bits, request_digest: bytes) -> bytes:
         """The masked answers to one request's `asks`, in words of so many bits."""
         with one_thread():
-            parts = [self._words(ask, request_digest + i.to_bytes(4)) for i, ask in enumerate(asks)]
+            parts = [
+                self._words(ask, bits, request_digest + index.to_bytes(4))
+                for index, ask in enumerate(asks)
+            ]
         words = np.concatenate(parts, dtype=fixed_point.word(bits))
         self._masker.mask(words, asks[0].sites, request_digest)
         return words.tobytes()
 
-    def _words(self, ask: Ask, context: bytes) -> Words:
-        encoding = self.plan.encoding(ask)
+    def _words(self, ask: Ask, bits: fixed_point.Bits, context: bytes) -> Words:
+        encoding = self.plan.encoding(ask, bits)
         noise = Noise(derive(self._secret.value, "noise", context))
         noises_itself = encoding.site_noise and self.plan.releases[ask.release].local_steps > 1
 
@@ -60,10 +63,7 @@ class Answerer:
             # Steps that diverge must not turn into an error, which would tell of them for free.
             limit = fixed_point.SITE_LIMIT * encoding.step
             values = np.nan_to_num(values).clip(-limit, limit)
-        words = fixed_point.encode(values, encoding.step)
-        if encoding.site_noise and not noises_itself:
-            # Rounded apart from the answer, so that no low bit of their sum depends on the rows.
-            words += fixed_point.rounded(
-                noise.draw(len(words), encoding.site_noise / encoding.step)
-            )
-        return np.r_[words, lanes.encode(limited, noise.draw(lanes.size, 1))] if lanes else words
+        due = 0 if noises_itself else encoding.site_noise / encoding.step
+        drawn = noise.draw(len(values), due) if due else None
+        words = fixed_point.encode(values, encoding.step, drawn, encoding.stride)
+        return np.r_[words, lanes.encode(limited, noise)] if lanes else words

@@ -142,7 +142,7 @@ class Site:
                 log.exception("%s could not answer", self.name)
                 return self.refuse(fingerprint, Code.FAILED, type(error).__name__)
 
-    def _answer(self, fingerprint: str, received: Sequence[Received]) -> bytes:
+    def _answer(self, fingerprint: str, received: Sequence[Received]) -> tuple[bytes, ...]:
         with self.ledger.writing():
             warm = self._opened(fingerprint)
             answerer, plan = warm.answerer, warm.answerer.plan
@@ -175,7 +175,8 @@ class Site:
             self.ledger.release(fresh)
         for each in asked:
             self._unsent.pop(each.digest, None)
-        return b"".join(vectors)
+        sent = dict(zip((each.digest for each in asked), vectors, strict=True))
+        return tuple(sent.get(each.digest, b"") for each in received)
 
     def _charge(self, each: Vetted) -> None:
         """A secret sample is computed on once for its charge, or its time could be measured for

@@ -1,12 +1,13 @@
 """Runs a study program: it sends each exchange's queries, sums the replies and journals both."""
 
 import hashlib
+import io
 import json
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from itertools import product
+from itertools import accumulate, pairwise, product
 from typing import Generic, TypeVar
 
 import numpy as np
@@ -147,17 +148,17 @@ class Federation:
             live = list(left.values())
             absent = entry.absent if entry else self._absent(live, missing)
             sent = [_less(ask, absent) for ask in live]
-            encodings = [self._plan.encoding(ask) for ask in sent]
-            requests, places = self._requests(sent, encodings, pooled)
+            requests, places = self._requests(sent, pooled)
             self._journalled(number, entry, absent, requests)
             gone = self.losses.apply(number, sent=True)
             whole = [request for request in requests if gone.isdisjoint(request.sites)]
             if entry and entry.state != "sent":
-                words, missing = np.frombuffer(entry.sums, "<u8"), entry.missing
+                missing, journalled = entry.missing, io.BytesIO(entry.sums)
+                for request in requests:
+                    journalled.readinto(request.total.data)
             else:
-                words, missing = self._collect(
-                    number, requests, whole, 0 if gone else self._dispensable(sent)
-                )
+                spare = 0 if gone else self._dispensable(sent)
+                missing = self._collect(number, requests, whole, spare)
             for request in whole:
                 for site in set(request.sites) - missing:
                     self._last[site] = request.sequence if asks else self._last.get(site, -1)
@@ -167,9 +168,9 @@ class Federation:
                 break
         self.absences.update(absent)
         sums = {}
-        for index, ask, encoding, at in zip(left, sent, encodings, places, strict=True):
+        for index, ask, place in zip(left, sent, places, strict=True):
             if gone.isdisjoint(ask.sites):
-                sums[index] = _sum(ask, encoding, words[at])
+                sums[index] = _sum(ask, *place)
                 self._summed.add((ask.release, ask.sites))
         return [sums.get(index) or self._forgo(ask) for index, ask in enumerate(asks)]
 
@@ -215,33 +216,34 @@ class Federation:
         return absent if len(absent) <= room else frozenset()
 
     def _requests(
-        self, asks: Sequence[Ask], encodings: Sequence[SumEncoding], pooled: Preprocessing | None
-    ) -> tuple[list[_Request], list[slice]]:
-        """One request for each set of sites, and where each ask's sum will lie."""
+        self, asks: Sequence[Ask], pooled: Preprocessing | None
+    ) -> tuple[list[_Request], list[tuple[SumEncoding, Words]]]:
+        """One request for each set of sites, and each ask's encoding and part of the total."""
         groups: dict[Sites, list[int]] = {} if asks else {self._plan.roles.everyone: []}
         for index, ask in enumerate(asks):
             groups.setdefault(ask.sites, []).append(index)
-        requests, places, end = [], [slice(0)] * len(asks), 0
+        requests, places = [], {}
         for sites, members in groups.items():
-            start, own = end, [asks[index] for index in members]
-            for index in members:
-                places[index] = slice(end, end := end + encodings[index].words)
-            bits = self._plan.bits(own)
+            bits = self._plan.bits(own := [asks[index] for index in members])
+            encodings = [self._plan.encoding(ask, bits) for ask in own]
+            ends = list(accumulate((encoding.words for encoding in encodings), initial=0))
+            total = np.zeros(ends[-1], fixed_point.word(bits))
+            for index, encoding, at in zip(members, encodings, pairwise(ends), strict=True):
+                places[index] = encoding, total[slice(*at)]
             number, last = self._sequence, [self._last.get(site, -1) for site in sites]
             packed = request_bytes(
                 self._fingerprint, number, sites, own, pooled, bits, last, self.losses.sites
             )
-            total = np.zeros(end - start, fixed_point.word(bits))
             requests.append(_Request(sites, number, packed, total))
             self._sequence += 1
             for site, ask in product(sites, own):
                 self.asked[site][ask.release] += ask.share
-        return requests, places
+        return requests, [places[index] for index in range(len(asks))]
 
     def _collect(
         self, number: int, requests: Sequence[_Request], whole: Sequence[_Request], dispensable: int
-    ) -> tuple[Words, frozenset[str]]:
-        """The sum of the replies, and the sites that it had to give up on.
+    ) -> frozenset[str]:
+        """Adds the replies to the requests' totals, and gives the sites that it had to give up on.
 
         Only the `whole` requests, which have lost no site, are sent. The others' sums stay zero.
         """
@@ -255,18 +257,19 @@ class Federation:
             if reply.code != Code.OK:
                 raise HepafedError(f"Site {site} {MEANINGS[reply.code]}.")
             parts = [request.total for request in waiting.pop(site)]
-            if len(reply.vector) != sum(part.nbytes for part in parts):
-                raise HepafedError(f"Site {site} sent an answer of the wrong length.")
-            offset = 0
-            for part in parts:
-                part += np.frombuffer(reply.vector, part.dtype, len(part), offset)
-                offset += part.nbytes
-        total = np.concatenate([fixed_point.widened(request.total) for request in requests])
+            if len(reply.vectors) != len(parts):
+                raise HepafedError(f"Site {site} sent the wrong number of answers.")
+            for part, vector in zip(parts, reply.vectors, strict=True):
+                if vector is None:
+                    continue
+                if len(vector) != part.nbytes:
+                    raise HepafedError(f"Site {site} sent an answer of the wrong length.")
+                part += np.frombuffer(vector, part.dtype)
         if waiting:
             self._journal.abandoned(number, waiting)
         else:
-            self._journal.summed(number, total.astype("<u8", copy=False).tobytes())
-        return total, frozenset(waiting)
+            self._journal.summed(number, b"".join(request.total.data for request in requests))
+        return frozenset(waiting)
 
 
 def _less(ask: Ask, gone: Collection[str]) -> Ask:
@@ -274,7 +277,7 @@ def _less(ask: Ask, gone: Collection[str]) -> Ask:
 
 
 def _sum(ask: Ask, encoding: SumEncoding, words: Words) -> Sum:
-    values = encoding.decode(words)
+    values = encoding.decode(fixed_point.widened(words))
     withheld = round(values[-1]) if encoding.alone else 0
     return Sum(
         values[: encoding.size], ask.sites, encoding.site_noise * len(ask.sites) ** 0.5, withheld

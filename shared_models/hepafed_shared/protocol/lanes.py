@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from hepafed_shared.arrays import Floats, Words
+from hepafed_shared.privacy.noise import Noise
 
 _LANE = np.dtype("<u2")
 _EACH = 4
@@ -41,11 +42,11 @@ class Lanes:
         """In a limit."""
         return self._zero / (1 + _TAIL * self.noise)
 
-    def encode(self, values: Floats, normal: Floats) -> Words:
-        """With a standard normal draw for each value."""
-        units = np.divide(values, self.limits, dtype=np.float32)
+    def encode(self, values: Floats, noise: Noise) -> Words:
+        units = values.astype(np.float32)
+        units /= self.limits
         units.clip(-1, 1, out=units)
-        units += np.multiply(normal, self.noise, dtype=np.float32)
+        units += noise.draw(self.size, self.noise, np.float32)
         units *= self._units
         units += self._zero + 0.5
         lanes = np.zeros(_EACH * self.words, _LANE)

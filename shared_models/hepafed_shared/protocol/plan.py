@@ -4,7 +4,7 @@ The coordinator and each site work it out for themselves from the approved propo
 """
 
 import math
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -33,13 +33,15 @@ class SumEncoding:
 
     size: int
     step: float
-    """The value of one unit of the fixed-point integers."""
+    """Of the grid that an answer is rounded to."""
     site_noise: float
     """The standard deviation of the noise that each site adds to each value."""
     alone: bool
     """Too few sites to hide an exact answer: each obeys the cell rule, and adds a flag."""
     lanes: Lanes | None = None
     """Of the last values, where the query has `limits`."""
+    stride: int = 1
+    """The steps in one unit of a word."""
 
     @property
     def words(self) -> int:
@@ -47,7 +49,7 @@ class SumEncoding:
 
     def decode(self, words: Words) -> Floats:
         if not self.lanes:
-            return fixed_point.decode(words, self.step)
+            return fixed_point.decode(words, self.step * self.stride)
         wide, narrow = np.split(words, [self.size - self.lanes.size])
         return np.concatenate([fixed_point.decode(wide, self.step), self.lanes.decode(narrow)])
 
@@ -120,7 +122,7 @@ class Plan:
         sites = len(self.releases[name].groups[0])
         return self._site_multiplier(name, sites) * math.sqrt(sites)
 
-    def encoding(self, ask: Ask) -> SumEncoding:
+    def encoding(self, ask: Ask, bits: Bits = 64) -> SumEncoding:
         size, sensitivity = ask.query.size(self.study), ask.query.sensitivity(self.study)
         if not self.study.private:
             sites = len(ask.sites)
@@ -133,23 +135,24 @@ class Plan:
         step = fixed_point.private_step(sensitivity)
         # Rounding moves each value of two neighbouring answers apart by at most one step.
         sensitivity += step * math.sqrt(size)
-        return SumEncoding(
-            size,
-            step,
-            sensitivity * self._site_multiplier(ask.release, len(ask.sites)) / math.sqrt(ask.share),
-            False,
-        )
+        multiplier = self._site_multiplier(ask.release, len(ask.sites))
+        noise = sensitivity * multiplier / math.sqrt(ask.share)
+        return SumEncoding(size, step, noise, False, stride=fixed_point.stride(noise / step, bits))
 
-    def bits(self, asks: Iterable[Ask]) -> Bits:
+    def bits(self, asks: Collection[Ask]) -> Bits:
         """The narrowest word that is sure to hold each sum."""
-        return 32 if all(self._most_units(ask) < 2**31 for ask in asks) else 64
+        for bits in (16, 32):
+            if all(self._most_units(ask, bits) < 2 ** (bits - 1) for ask in asks):
+                return bits
+        return 64
 
-    def _most_units(self, ask: Ask) -> float:
-        if self.releases[ask.release].local_steps > 1:
-            return math.inf  # The sensitivity then bounds each step, and not the answer.
-        encoding, sites = self.encoding(ask), len(ask.sites)
+    def _most_units(self, ask: Ask, bits: Bits) -> float:
+        if math.isinf(ask.most_patients) or self.releases[ask.release].local_steps > 1:
+            return math.inf  # With local steps the sensitivity bounds each, and not the answer.
+        encoding, sites = self.encoding(ask, bits), len(ask.sites)
         answers = ask.most_patients * ask.query.sensitivity(self.study)
-        return (answers + SURE * encoding.site_noise * math.sqrt(sites)) / encoding.step + sites
+        noise = SURE * encoding.site_noise * math.sqrt(sites)
+        return (answers + noise) / (encoding.step * encoding.stride) + 2 * sites
 
     def blurs(self, sites: int) -> bool:
         """Whether a sum over so many sites gets the noise that its query's `blur` asks for."""

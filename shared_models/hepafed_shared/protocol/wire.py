@@ -98,5 +98,6 @@ MEANINGS = {
 @dataclass(frozen=True)
 class Reply:
     code: Code
-    vector: bytes = b""
-    """The masked answers to all of the message's requests, as little-endian words."""
+    vectors: tuple[bytes | None, ...] = ()
+    """The masked answer to each of the message's requests, as little-endian words. None where a
+    node of several simulated sites has added it to another site's."""

@@ -1,4 +1,4 @@
-"""The default engine: a Flower Grid in this process, whose nodes answer on all of its cores."""
+"""The default engine: a Flower Grid in this process, with a node of some sites on each core."""
 
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -22,8 +22,7 @@ from hepafed_simulation.engines import workers
 from hepafed_simulation.engines.workload import shares
 
 Answer = Callable[[Sequence[Message]], Iterator[Message]]
-"""Gives the reply to each message, in any order. A node works only a little ahead of the reader,
-so the replies held at one time do not grow with the number of sites."""
+"""Gives the reply to each message, in any order."""
 
 
 class LocalGrid(PlainGrid):
@@ -53,33 +52,32 @@ def run(consortium: Consortium, job: Job) -> None:
     with ExitStack() as stack:
         offer = handover.offered(replace(job, on_completed=completed.append))
         flower_run, context = own_run({handover.JOB: stack.enter_context(offer)})
-        nodes = {name: node for node, name in enumerate(consortium.patients, context.node_id + 1)}
-        if len(groups) == 1:
-            answer: Answer = partial(map, stack.enter_context(_hosted(consortium, nodes)))
+        hosts = {
+            node: partial(
+                _hosted,
+                replace(consortium, patients={n: consortium.patients[n] for n in group}),
+                node,
+            )
+            for node, group in enumerate(groups, context.node_id + 1)
+        }
+        if len(hosts) == 1:
+            (host,) = hosts.values()
+            answer: Answer = partial(map, stack.enter_context(host()))
         else:
-            own = [{name: consortium.patients[name] for name in group} for group in groups]
-            hosts = [partial(_hosted, replace(consortium, patients=each), nodes) for each in own]
-            places = {nodes[name]: index for index, group in enumerate(groups) for name in group}
-            pool = stack.enter_context(workers.started(hosts))
-            answer = partial(pool.answers, lambda message: places[message.metadata.dst_node_id])
-        grid = LocalGrid(nodes.values(), answer)
+            answer = stack.enter_context(workers.started(hosts)).answers
+        grid = LocalGrid(hosts, answer)
         grid.set_run(flower_run)
         server_app(grid, context)
     job.on_completed(*completed)
 
 
 @contextmanager
-def _hosted(
-    consortium: Consortium, nodes: dict[str, int]
-) -> Iterator[Callable[[Message], Message]]:
-    """The ClientApp, on a node for each site whose patients are at hand.
+def _hosted(consortium: Consortium, node: int) -> Iterator[Callable[[Message], Message]]:
+    """The ClientApp, on a node of the sites whose patients are at hand.
 
     It names the run again, since a spawned worker starts without Flower's ids.
     """
-    run_id, contexts = own_run({})[0].run_id, {}
-    with ExitStack() as stack:
-        for name in consortium.patients:
-            sites = stack.enter_context(handover.offered({name: consortium.site(name)}))
-            node = nodes[name]
-            contexts[node] = Context(run_id, node, {handover.SITES: sites}, RecordDict(), {})
-        yield lambda message: client_app(message, contexts[message.metadata.dst_node_id])
+    run_id = own_run({})[0].run_id
+    with handover.offered({name: consortium.site(name) for name in consortium.patients}) as sites:
+        context = Context(run_id, node, {handover.SITES: sites}, RecordDict(), {})
+        yield lambda message: client_app(message, context)

@@ -8,8 +8,7 @@ import gc
 import logging
 import multiprocessing
 import signal
-from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from logging.handlers import QueueHandler
 from multiprocessing.connection import Connection, wait
@@ -33,20 +32,16 @@ def seconds_to_start() -> float:
 
 
 class WorkerPool:
-    def __init__(self, connections: Sequence[Connection]) -> None:
+    def __init__(self, connections: Mapping[int, Connection]) -> None:
         self._connections = connections
 
-    def answers(
-        self, worker_of: Callable[[Message], int], messages: Sequence[Message]
-    ) -> Iterator[Message]:
-        """Read it to its end before asking again."""
-        due: dict[Connection, list[Message]] = defaultdict(list)
-        for message in messages:
-            due[self._connections[worker_of(message)]].append(message)
+    def answers(self, messages: Sequence[Message]) -> Iterator[Message]:
+        """To at most one message for each node. Read it to its end before asking again."""
         try:
-            for connection, own in due.items():
-                connection.send(own)  # As one list, so that a request that they share goes once.
-            while waiting := [connection for connection, own in due.items() if own]:
+            waiting = [self._connections[message.metadata.dst_node_id] for message in messages]
+            for connection, message in zip(waiting, messages, strict=True):
+                connection.send(message)
+            while waiting:
                 for connection in cast(list[Connection], wait(waiting)):
                     sent = connection.recv()
                     if isinstance(sent, logging.LogRecord):
@@ -54,7 +49,7 @@ class WorkerPool:
                     elif isinstance(sent, HepafedError):
                         raise sent
                     else:
-                        due[connection].pop()
+                        waiting.remove(connection)
                         yield sent
         except (EOFError, OSError):
             raise HepafedError(
@@ -64,17 +59,17 @@ class WorkerPool:
 
 
 @contextmanager
-def started(hosts: Sequence[Host]) -> Iterator[WorkerPool]:
-    """A process for each host. Unlike Python's spawn, loky's does not rerun the user's script."""
+def started(hosts: Mapping[int, Host]) -> Iterator[WorkerPool]:
+    """A process for each node. Unlike Python's spawn, loky's does not rerun the user's script."""
     forking = may_fork()
     context: Any = multiprocessing.get_context("fork") if forking else get_context("loky")
     with ExitStack() as stack:
-        connections: list[Connection] = []
-        for host in hosts:
+        connections: dict[int, Connection] = {}
+        for node, host in hosts.items():
             ours, theirs = context.Pipe()
-            connections.append(stack.enter_context(ours))
+            connections[node] = stack.enter_context(ours)
             with theirs:
-                arguments = host, theirs, connections if forking else []
+                arguments = host, theirs, list(connections.values()) if forking else []
                 process = context.Process(target=_serve, args=arguments, daemon=True)
                 process.start()
             stack.callback(process.join)
@@ -99,5 +94,4 @@ def _serve(host: Host, connection: Connection, inherited: Sequence[Connection]) 
             connection.send(HepafedError(str(error)))
             return
         while True:
-            for message in connection.recv():
-                connection.send(answer(message))
+            connection.send(answer(connection.recv()))

@@ -21,7 +21,7 @@ def maskers(count, colluders=1):
     return {name: Masker(name, own, roster, colluders) for name, own in secrets.items()}
 
 
-@pytest.mark.parametrize("bits", [32, 64])
+@pytest.mark.parametrize("bits", [16, 32, 64])
 @pytest.mark.parametrize(
     ("sites", "length"), [(3, 140_001), (3, 2**16), (11, 1), (30, 500), (300, 20)]
 )
@@ -31,7 +31,8 @@ def test_the_masked_sum_is_exactly_the_plain_sum(sites, length, bits):
     masked, everyone = plain.astype(word), maskers(sites)
     for words, masker in zip(masked, everyone.values(), strict=True):
         masker.mask(words, everyone, DIGEST)
-    assert not (masked == plain.astype(word)).any()
+    unchanged = int((masked == plain.astype(word)).sum())
+    assert unchanged <= stats.binom.isf(1e-3, masked.size, 2.0**-bits)
     total = fixed_point.widened(masked.sum(0, word)).view(np.int64)
     assert total.tolist() == [sum(column) for column in plain.T.tolist()]
 

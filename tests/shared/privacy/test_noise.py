@@ -16,8 +16,9 @@ def test_it_is_the_textbook_transform_of_the_keystream():
     np.testing.assert_allclose(Noise(KEY).draw(2000, 3), expected.astype(float), atol=1e-11, rtol=0)
 
 
-def test_it_is_normal_into_the_tails_and_its_pairs_are_independent():
-    values = Noise(KEY).draw(2**22, 2.5) / 2.5
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+def test_it_is_normal_into_the_tails_and_its_pairs_are_independent(dtype):
+    values = Noise(KEY).draw(2**22, 2.5, dtype) / 2.5
     assert stats.kstest(values, "norm").pvalue > 1e-3
     for edge in (3, 4):
         beyond = int((np.abs(values) > edge).sum())
@@ -40,7 +41,9 @@ def test_no_value_is_drawn_twice_and_a_key_repeats(count):
     assert (Noise(KEY).draw(count, 1) == first).all()
 
 
-def test_the_extreme_bits_give_finite_values_out_to_the_stated_radius():
-    ends = [-(2**63), -1, 0, 2**63 - 1]
-    _transform(np.array(np.meshgrid(ends, ends)).reshape(2, -1), 1, out := np.empty((2, 16)))
-    assert np.hypot(*out).max() == pytest.approx(stats.rayleigh.isf(2.0**-64))
+@pytest.mark.parametrize("bits", [64, 32])
+def test_the_extreme_bits_give_finite_values_out_to_the_stated_radius(bits):
+    ends = np.array([-(2 ** (bits - 1)), -1, 0, 2 ** (bits - 1) - 1], f"i{bits // 8}")
+    out = np.empty((2, 16), f"f{bits // 8}")
+    _transform(np.array(np.meshgrid(ends, ends)).reshape(2, -1), 1, out)
+    assert np.hypot(*out).max() == pytest.approx(stats.rayleigh.isf(2.0**-bits))

@@ -1,5 +1,7 @@
 """Values that are held within limits, four to a word."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -15,12 +17,16 @@ from tests.support.models import random_model, request, words
 from tests.support.studies import network_study, sites_of, small_frame
 
 
+def drawing(normal):
+    return SimpleNamespace(draw=lambda count, deviation, dtype: deviation * normal)
+
+
 @given(st.integers(3, 1000), st.integers(1, 9), st.integers(0, 99), st.booleans())
 def test_the_sum_is_that_of_the_clipped_values_and_the_noise(sites, size, seed, shared):
     random, part = np.random.default_rng(seed), (sites - 1) ** -0.5 if shared else 1.0
     lanes = Lanes(10 ** random.uniform(-6, 6, size), sites, part)
     values, normal = random.normal(size=(2, sites, size))
-    total = sum(map(lanes.encode, values * lanes.limits, normal))
+    total = sum(map(lanes.encode, values * lanes.limits, map(drawing, normal)))
     expected = (values.clip(-1, 1) + part * normal).sum(0)
     rounding = (1 + 6 * part) / (32767 // sites) * (sites / 12) ** 0.5
     assert lanes.decode(total) / lanes.limits == pytest.approx(expected, abs=6 * rounding)
@@ -30,7 +36,7 @@ def test_the_sum_is_that_of_the_clipped_values_and_the_noise(sites, size, seed, 
 @pytest.mark.parametrize("sites", [3, 30, 255, 1000])
 def test_the_largest_values_never_reach_the_next_lane(sites):
     lanes, signs = Lanes(np.ones(8), sites, 0.5), np.array([1.0, 0, 1, 1, -1, 0, -1, 1])
-    total = sum(lanes.encode(1e30 * signs, 100 * signs) for _ in range(sites))
+    total = sum(lanes.encode(1e30 * signs, drawing(100 * signs)) for _ in range(sites))
     assert lanes.decode(total) == pytest.approx(4 * sites * signs)
 
 

@@ -20,12 +20,16 @@ def over_the_wire(message):
     return inflate_object_from_contents(message.object_id, objects)
 
 
-@given(st.lists(st.binary(), min_size=1), st.sampled_from(Code), st.binary())
-def test_requests_and_replies_survive_flowers_serialization(requests, code, vector):
+@given(
+    st.lists(st.binary(), min_size=1),
+    st.sampled_from(Code),
+    st.lists(st.none() | st.binary()).map(tuple),
+)
+def test_requests_and_replies_survive_flowers_serialization(requests, code, vectors):
     asking = over_the_wire(messages.asking({3: requests}, node=7))
     assert messages.requests_in(asking) == {3: requests}
-    answering = over_the_wire(messages.answering({3: Reply(code, vector)}, asking))
-    assert messages.reply_in(answering, 3) == Reply(code, vector)
+    answering = over_the_wire(messages.answering({3: Reply(code, vectors)}, asking))
+    assert messages.reply_in(answering, 3) == Reply(code, vectors)
 
 
 def test_hospitals_that_are_asked_the_same_share_two_objects():
@@ -39,9 +43,9 @@ def test_hospitals_that_are_asked_the_same_share_two_objects():
         Error(2, "bilirubin 412 of Jane Roe"),
         RecordDict(),
         RecordDict({"0": MetricRecord({"code": 1})}),
-        RecordDict({"0": ConfigRecord({"code": "Jane Roe", "vector": b""})}),
-        RecordDict({"0": ConfigRecord({"code": ["ok"], "vector": b""})}),
-        RecordDict({"0": ConfigRecord({"code": "ok", "vector": "Jane Roe"})}),
+        RecordDict({"0": ConfigRecord({"code": "Jane Roe", "vectors": [b""]})}),
+        RecordDict({"0": ConfigRecord({"code": ["ok"], "vectors": [b""]})}),
+        RecordDict({"0": ConfigRecord({"code": "ok", "vectors": "Jane Roe"})}),
     ],
 )
 def test_anything_else_is_a_bare_failure(body):

@@ -19,12 +19,10 @@ from hepafed_server.transport.grid_link import GridLink
 from hepafed_shared.errors import HepafedError
 from hepafed_shared.protocol.flower import messages
 from hepafed_shared.protocol.flower.identity import own_run
-from hepafed_shared.protocol.wire import Code, Reply
 from hepafed_simulation.engines import local, workers
 from hepafed_simulation.engines.workload import shares
 from hepafed_simulation.simulate import assemble, rehearse
 from tests.support.direct import run_study
-from tests.support.processes import until
 from tests.support.simulation import QUICK, saved, weights
 
 
@@ -138,21 +136,17 @@ def test_a_worker_of_another_pool_starts_none_of_its_own():
 
 
 @pytest.mark.slow
-def test_a_worker_stays_a_reply_ahead_of_the_reader_and_its_log_arrives(forking, caplog):
-    answered = multiprocessing.Value("i", 0)
-
+def test_each_node_answers_in_its_own_worker_and_its_log_arrives(forking, caplog):
     def answer(message):
-        answered.value += 1
         log.warning("node %d", message.metadata.dst_node_id)
-        return messages.answering({0: Reply(Code.OK, bytes(2**21))}, message)
+        return messages.introduction([str(os.getpid())], message)
 
     own_run({})
-    with workers.started([lambda: nullcontext(answer)]) as pool, caplog.at_level(logging.WARNING):
-        replies = pool.answers(lambda _: 0, [messages.greeting(node) for node in range(2, 22)])
-        for read, _ in enumerate(replies, 1):
-            until(lambda read=read: answered.value > min(read, 19), "the next reply")
-            assert answered.value - read <= 1
-    assert caplog.messages == [f"node {node}" for node in range(2, 22)]
+    hosts = dict.fromkeys([2, 3, 4], lambda: nullcontext(answer))
+    with workers.started(hosts) as pool, caplog.at_level(logging.WARNING):
+        replies = list(pool.answers([messages.greeting(node) for node in hosts]))
+    assert len({name for reply in replies for name in messages.names_in(reply)}) == 3
+    assert sorted(caplog.messages) == ["node 2", "node 3", "node 4"]
 
 
 def test_sites_are_shared_out_evenly_and_only_where_it_pays(tmp_path):

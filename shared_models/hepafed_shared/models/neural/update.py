@@ -72,8 +72,10 @@ class Round:
     """For the next round."""
 
 
-_repeated = lru_cache(maxsize=1)(np.repeat)
-"""The simulated sites of one process spread a round's limits over the weights once between them."""
+@lru_cache(maxsize=1)
+def _repeated(limits: tuple[float, ...], sizes: tuple[int, ...]) -> Floats:
+    """The simulated sites of one process spread a round's limits once between them."""
+    return np.repeat(np.array(limits, np.float32), sizes)
 
 
 class Update(Query):

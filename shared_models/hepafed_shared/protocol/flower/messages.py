@@ -47,17 +47,24 @@ def requests_in(message: Message) -> dict[int, list[bytes]]:
 def answering(replies: Mapping[int, Reply], asking: Message) -> Message:
     records = RecordDict()
     for place, reply in replies.items():
-        records[str(place)] = ConfigRecord({"code": reply.code.value, "vector": reply.vector})
+        vectors = [vector or b"" for vector in reply.vectors]
+        added = [vector is None for vector in reply.vectors]
+        records[str(place)] = ConfigRecord(
+            {"code": reply.code.value, "vectors": vectors, "added": added}
+        )
     return Message(records, reply_to=asking)
 
 
 def reply_in(message: Message, place: int) -> Reply:
     """What is not a reply counts as a failure. No text that a node wrote is passed on."""
     record = _record(message, str(place))
-    code, vector = record.get("code"), record.get("vector")
-    if code in list(Code) and isinstance(vector, bytes):
-        return Reply(Code(str(code)), vector)
-    return Reply(Code.FAILED)
+    code, vectors, added = record.get("code"), record.get("vectors", []), record.get("added", [])
+    if not (code in list(Code) and isinstance(vectors, list) and isinstance(added, list)):
+        return Reply(Code.FAILED)
+    own = zip(vectors, added, strict=False)
+    return Reply(
+        Code(str(code)), tuple(None if away else one for one, away in own if isinstance(one, bytes))
+    )
 
 
 def _record(message: Message, key: str) -> ConfigRecord:
