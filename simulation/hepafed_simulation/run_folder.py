@@ -29,7 +29,7 @@ def journal_in(path: Path, identity: str, *, overwrite: bool) -> Iterator[Journa
             old.unlink()
     failed.unlink(missing_ok=True)
     try:
-        with closing(Journal(own, identity)) as journal:
+        with closing(Journal(own, identity, simulated=True)) as journal:
             yield journal
     except HepafedError:
         failed.touch()  # The remedy may be to change the study, which must not be refused.

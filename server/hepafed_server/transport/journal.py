@@ -43,9 +43,12 @@ class Loss(NamedTuple):
 
 
 class Journal:
-    def __init__(self, path: Path | None, identity: str) -> None:
-        """`identity` names the run. Without a path, nothing is kept and the run cannot resume."""
-        self._db = open_store(path, _SCHEMA, FORMAT)
+    def __init__(self, path: Path | None, identity: str, *, simulated: bool = False) -> None:
+        """`identity` names the run. Without a path, nothing is kept and the run cannot resume.
+
+        Simulated sites can give any answer again, so their journal need not wait for the disk.
+        """
+        self._db = open_store(path, _SCHEMA, FORMAT, durable=not simulated)
         self._keeps_sums = path is not None
         found = self._db.execute("SELECT identity FROM run").fetchone()
         if found is None:

@@ -5,9 +5,10 @@ from functools import cached_property
 
 import numpy as np
 from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
-from cryptography.hazmat.primitives.ciphers import Cipher, CipherContext, algorithms, modes
+from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 from cryptography.hazmat.primitives.hashes import SHA256
 from cryptography.hazmat.primitives.kdf.hkdf import HKDF
+from numpy.typing import DTypeLike
 from randomgen import AESCounter
 
 
@@ -16,10 +17,27 @@ def derive(secret: bytes, label: str, context: bytes = b"") -> bytes:
     return HKDF(SHA256(), 32, b"hepafed 1", label.encode() + b"\0" + context).derive(secret)
 
 
-def keystream(key: bytes) -> CipherContext:
-    """AES-256-CTR from counter 2. That is what GCM encrypts with, and OpenSSL runs GCM on wider
-    instructions, over twice as fast. The tag is never taken."""
-    return Cipher(algorithms.AES256(key), modes.GCM(bytes(12))).encryptor()
+class Keystream:
+    """AES-256 in counter mode, with a new nonce for each stretch. That is what GCM encrypts with,
+    and OpenSSL runs GCM on wider instructions, over twice as fast. Its tag is never used."""
+
+    MOST, SPARE = 2**19, 16
+    """The bytes of the longest stretch, and of the room that a buffer needs after one."""
+    _ZEROS = memoryview(bytes(MOST))
+
+    def __init__(self, key: bytes) -> None:
+        self._cipher, self._stretches = AESGCM(key), 0
+
+    def write(self, buffer: memoryview) -> None:
+        """Fills all but its spare bytes."""
+        nonce, self._stretches = self._stretches.to_bytes(12), self._stretches + 1
+        self._cipher.encrypt_into(nonce, self._ZEROS[: len(buffer) - self.SPARE], None, buffer)
+
+    @classmethod
+    def buffer(cls, count: int, dtype: DTypeLike) -> tuple[memoryview, np.ndarray]:
+        """One to write into, and its stretch as so many values."""
+        room = np.empty(count * np.dtype(dtype).itemsize + cls.SPARE, np.uint8).data
+        return room, np.frombuffer(room, dtype, count)
 
 
 @dataclass(frozen=True)

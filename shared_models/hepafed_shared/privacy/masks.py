@@ -17,14 +17,11 @@ import numpy as np
 from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PublicKey
 
 from hepafed_shared.arrays import Words
-from hepafed_shared.privacy.keys import SiteSecret, derive, keystream
+from hepafed_shared.privacy.keys import Keystream, SiteSecret, derive
 from hepafed_shared.study.proposal import Member
 
 COLLUDERS = 31
 """Whatever the study says, the masks hold against so many sites on the coordinator's side."""
-_BLOCK = 2**18
-"""The most bytes masked at a time, so that they stay in the processor's cache."""
-_ZEROS = memoryview(bytes(_BLOCK))
 
 
 def peers(site: str, sites: Iterable[str], colluders: int) -> list[str]:
@@ -58,13 +55,13 @@ class Masker:
         streams = [
             (
                 np.add if self._site < peer else np.subtract,
-                keystream(derive(self._shared(peer), "mask", request_digest)),
+                Keystream(derive(self._shared(peer), "mask", request_digest)),
             )
             for peer in peers(self._site, sites, self._colluders)
         ]
-        buffer = np.empty(min(_BLOCK, words.nbytes) + 16, np.uint8).data
-        for block in np.array_split(words, words.nbytes // _BLOCK + 1):
-            mask, zeros = np.frombuffer(buffer, words.dtype, len(block)), _ZEROS[: block.nbytes]
+        most = Keystream.MOST // words.itemsize  # A block at a time stays in the processor's cache.
+        for block in (words[start : start + most] for start in range(0, len(words), most)):
+            buffer, mask = Keystream.buffer(len(block), words.dtype)
             for apply, stream in streams:
-                stream.update_into(zeros, buffer)
+                stream.write(buffer)
                 apply(block, mask, out=block)

@@ -9,23 +9,22 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from hepafed_shared.arrays import Floats
-from hepafed_shared.privacy.keys import keystream
+from hepafed_shared.privacy.keys import Keystream
 
 _PAIRS = 2**14
 """Drawn at a time, so that they stay in the processor's cache."""
-_ZEROS = memoryview(bytes(16 * _PAIRS))
 
 
 class Noise:
     def __init__(self, key: bytes) -> None:
-        self._stream = keystream(key)
+        self._stream = Keystream(key)
 
     def draw(self, count: int, deviation: float, dtype: DTypeLike = np.float64) -> Floats:
         values = np.empty(count + count % 2, dtype)
         for start in range(0, count, 2 * _PAIRS):
             block = values[start : start + 2 * _PAIRS].reshape(2, -1)
-            stream = self._stream.update(_ZEROS[: block.nbytes])
-            bits = np.frombuffer(stream, f"<i{block.itemsize}")
+            buffer, bits = Keystream.buffer(block.size, f"<i{block.itemsize}")
+            self._stream.write(buffer)
             _transform(bits.reshape(2, -1), deviation, block)
         return values[:count]
 

@@ -6,7 +6,7 @@ from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 from scipy import sparse, stats
 from scipy.sparse.csgraph import maximum_flow
 
-from hepafed_shared.privacy.keys import SiteSecret, keystream
+from hepafed_shared.privacy.keys import Keystream, SiteSecret
 from hepafed_shared.privacy.masks import Masker, peers
 from hepafed_shared.protocol import fixed_point
 from hepafed_shared.protocol.patients import MOST_PATIENTS
@@ -78,8 +78,11 @@ def test_a_masked_answer_looks_uniform_and_another_request_has_another_mask():
 
 
 def test_the_stream_is_aes_256_in_counter_mode():
-    counter = Cipher(algorithms.AES256(DIGEST), modes.CTR((2).to_bytes(16))).encryptor()
-    assert keystream(DIGEST).update(bytes(100_000)) == counter.update(bytes(100_000))
+    stream, (buffer, stretch) = Keystream(DIGEST), Keystream.buffer(100_001, np.uint8)
+    for nonce in range(3):
+        stream.write(buffer)
+        counter = Cipher(algorithms.AES256(DIGEST), modes.CTR((2**32 * nonce + 2).to_bytes(16)))
+        assert stretch.tobytes() == counter.encryptor().update(bytes(100_001))
 
 
 def test_a_key_that_the_roster_lists_twice_does_not_cancel_a_sites_masks():

@@ -2,14 +2,16 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from hepafed_shared.privacy.keys import keystream
+from hepafed_shared.privacy.keys import Keystream
 from hepafed_shared.privacy.noise import Noise, _transform
 
 KEY = bytes(range(32))
 
 
 def test_it_is_the_textbook_transform_of_the_keystream():
-    first, second = np.frombuffer(keystream(KEY).update(bytes(16_000)), "<i8").reshape(2, -1)
+    buffer, bits = Keystream.buffer(2000, "<i8")
+    Keystream(KEY).write(buffer)
+    first, second = bits.reshape(2, -1)
     radius = np.sqrt(-2 * np.log((np.abs(first.astype(np.longdouble)) + 0.5) / 2.0**63))
     angle = second.astype(np.longdouble) / 2.0**63 * np.pi
     expected = 3 * np.r_[radius * np.cos(angle), radius * np.sin(angle)]

@@ -112,8 +112,8 @@ def _trial(network: Network, bounds: Bounds, features: Tensor, place: int) -> Te
 
 
 def _rows(network: Network, patients: int) -> int:
-    """The next of eight sizes for each doubling."""
-    unit = max(network.rows, 2 ** patients.bit_length() // 16)
+    """The next of at most eight sizes for each doubling."""
+    unit = max(network.rows, 8 * (patients > 16), 2 ** patients.bit_length() // 16)
     return unit * max(1, -(-patients // unit))
 
 

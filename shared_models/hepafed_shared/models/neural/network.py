@@ -140,7 +140,7 @@ class Network(RiskFunction):
         run = Pass(self.layers, torch.tensor(weights, dtype=features.dtype, device=features.device))
         patients = len(features)
         features = padded(features, self.chunk) if steady else features
-        with torch.no_grad():
+        with torch.inference_mode():
             chunks = [self.forward(run, chunk) for chunk in torch.split(features, self.chunk)]
         return torch.cat(chunks)[:patients]
 
