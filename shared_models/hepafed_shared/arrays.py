@@ -4,7 +4,7 @@ A model is stored or sent as JSON in which each array is a name, beside a safete
 the arrays themselves. Neither part can carry code.
 """
 
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from functools import cache
 from typing import Annotated, Any
 
@@ -71,11 +71,13 @@ def unpack(packed: bytes) -> tuple[bytes, dict[str, Floats]]:
     return arrays.pop("json").tobytes(), arrays
 
 
-_thread_pools = cache(ThreadpoolController)
+@cache
+def _thread_pools() -> ThreadpoolController:
+    return ThreadpoolController().select(user_api="blas")
 
 
 def one_thread() -> AbstractContextManager[object]:
     """For matrix products. With more, their last bits would depend on the machine's cores, and
     sites that share those cores would slow each other down."""
-    limits: AbstractContextManager[object] = _thread_pools().limit(limits=1, user_api="blas")
-    return limits
+    many = any(pool.num_threads > 1 for pool in _thread_pools().lib_controllers)
+    return _thread_pools().limit(limits=1) if many else nullcontext()

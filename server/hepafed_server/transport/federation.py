@@ -2,7 +2,6 @@
 
 import hashlib
 import io
-import json
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
@@ -179,8 +178,8 @@ class Federation:
     ) -> None:
         digest = hashlib.sha256(b"".join(request.packed for request in requests)).hexdigest()
         if entry is None:
-            queries = [json.loads(unpack(request.packed)[0]) for request in requests]
-            self._journal.sending(number, digest, absent, json.dumps(queries))
+            queries = b",".join(unpack(request.packed)[0] for request in requests)
+            self._journal.sending(number, digest, absent, f"[{queries.decode()}]")
         elif entry.digest != digest:
             raise HepafedError(
                 f"Exchange {number} differs from the journal's, so this run cannot resume. "

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from pydantic import Field, model_validator
 
-from hepafed_shared.arrays import Floats, Frozen, Ints
+from hepafed_shared.arrays import Bools, Floats, Frozen, Ints
 from hepafed_shared.study.columns import Category, Number
 from hepafed_shared.study.schema import Study
 
@@ -148,6 +148,12 @@ class Preprocessing(Frozen):
     @property
     def width(self) -> int:
         return len(self.owners)
+
+    @cached_property
+    def numbers(self) -> Bools:
+        """Which of a network's columns hold a number, and not a level or a number's flag."""
+        kinds = np.array([isinstance(own, NumberSummary) for own in self.variables.values()])
+        return np.asarray(kinds[self.owners] & (np.diff(self.owners, prepend=-1) > 0))
 
     def imputed(self, form: Form = "scores") -> Floats:
         """The columns of a patient who is recorded as having each median and each mode."""

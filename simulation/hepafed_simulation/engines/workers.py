@@ -19,6 +19,7 @@ from flwr.app import Message
 from joblib.externals.loky.backend import get_context
 
 from hepafed_client.site.logs import log
+from hepafed_shared.arrays import one_thread
 from hepafed_shared.errors import HepafedError
 from hepafed_shared.forking import may_fork
 
@@ -86,7 +87,7 @@ def _serve(host: Host, connection: Connection, inherited: Sequence[Connection]) 
     gc.freeze()  # A collection would copy every page that is shared with the parent.
     log.handlers = [QueueHandler(cast(Any, SimpleNamespace(put_nowait=connection.send)))]
     log.propagate = False
-    with ExitStack() as stack, suppress(EOFError, ConnectionError):
+    with one_thread(), ExitStack() as stack, suppress(EOFError, ConnectionError):
         try:
             answer = stack.enter_context(host())
         except HepafedError as error:

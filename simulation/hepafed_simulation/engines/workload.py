@@ -3,7 +3,7 @@
 from hepafed_shared.privacy import masks
 from hepafed_simulation.consortium import Consortium
 
-_ANSWER, _MASK, _PATIENT = 2.2e-3, 2.3e-5, 1.4e-4
+_ANSWER, _MASK, _PATIENT = 2.2e-3, 2.3e-5, 1.1e-4
 """About the seconds that a site spends on a round, on each mask and on a patient."""
 _OTHER_WORK = 10
 """The statistics cost about this many rounds without patients, and a step on every patient."""

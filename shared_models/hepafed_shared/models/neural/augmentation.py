@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from hepafed_shared.protocol.preprocessing import NumberSummary, Preprocessing
+from hepafed_shared.protocol.preprocessing import Preprocessing
 
 DROPPED = 0.1
 """The chance that an augmented patient loses a variable, which is then imputed."""
@@ -22,20 +22,16 @@ def augmented(
     random: np.random.Generator,
 ) -> tuple[Tensor, Tensor]:
     """Applies each of the three to each patient with probability `chance`."""
-    patients, width = len(features), preprocessing.width
+    patients, width, numbers = len(features), preprocessing.width, preprocessing.numbers
     drops, shakes, relabels = random.random((3, patients, 1)) < chance
-    numbers = np.array([isinstance(s, NumberSummary) for s in preprocessing.variables.values()])
-    lost = (drops & (random.random((patients, len(numbers))) < DROPPED))[:, preprocessing.owners]
-    first = np.diff(preprocessing.owners, prepend=-1) > 0  # A number's second column is its flag.
-    jitter = random.normal(0, VALUE_JITTER, (patients, width)) * (
-        numbers[preprocessing.owners] & first
-    )
-    keep = np.ones(features.shape, np.float32)
-    shift = np.zeros(features.shape, np.float32)
+    chances = random.random((patients, len(preprocessing.variables)))
+    lost = (drops & (chances < DROPPED)).take(preprocessing.owners, axis=1)
+    jitter = random.normal(0, VALUE_JITTER, (patients, width)) * (numbers & shakes)
+    keep, shift = np.ones(features.shape, np.float32), np.zeros(features.shape, np.float32)
     keep[:, :width] = ~lost
-    shift[:, :width] = np.where(lost, preprocessing.usual, jitter * shakes)
+    shift[:, :width] = np.where(lost, preprocessing.usual, jitter)
     label_shift = random.uniform(-LABEL_JITTER, LABEL_JITTER, labels.shape) * relabels
-    return (
-        torch.addcmul(features.new_tensor(shift), features, features.new_tensor(keep)),
-        labels + labels.new_tensor(label_shift),
+    keeping, shifting, relabelling = (
+        torch.from_numpy(own).to(features) for own in (keep, shift, label_shift)
     )
+    return torch.addcmul(shifting, features, keeping), labels + relabelling

@@ -113,7 +113,7 @@ def _trial(network: Network, bounds: Bounds, features: Tensor, place: int) -> Te
 
 def _rows(network: Network, patients: int) -> int:
     """The next of at most eight sizes for each doubling."""
-    unit = max(network.rows, 8 * (patients > 16), 2 ** patients.bit_length() // 16)
+    unit = max(network.rows, 8 * (patients > 8), 2 ** patients.bit_length() // 16)
     return unit * max(1, -(-patients // unit))
 
 

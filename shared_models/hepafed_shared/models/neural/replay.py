@@ -29,7 +29,8 @@ _DIRECT: dict[object, Callable[..., object]] = {
     aten.add.Tensor: torch.add,
     aten.add_.Tensor: Tensor.add_,
     aten.addmm.default: torch.addmm,
-    aten.avg_pool2d.default: aten.avg_pool2d.out,
+    aten.avg_pool2d.default: torch.nn.functional.avg_pool2d,
+    aten.avg_pool2d_backward.default: aten.avg_pool2d_backward.grad_input._op,
     aten.bmm.default: torch.bmm,
     aten.cat.default: torch.cat,
     aten.clone.default: _assigned,
@@ -46,9 +47,7 @@ _DIRECT: dict[object, Callable[..., object]] = {
     aten.stack.default: torch.stack,
     aten.sum.IntList_out: torch.sum,
     aten.sum.dim_IntList: torch.sum,
-    aten.threshold_backward.default: lambda *args, out: aten.threshold_backward.grad_input(
-        *args, grad_input=out
-    ),
+    aten.threshold_backward.default: aten.threshold_backward.grad_input._op,
 }
 """The commonest operations, as the quickest calls that write straight into `out`. Any other's
 result is copied to its place."""
@@ -93,7 +92,8 @@ class _Call(NamedTuple):
     def kernel(self, tensor: Callable[[Place], Tensor]) -> Kernel:
         args, keywords, results = _mapped(tensor, Place, self.parts)
         if self.op in _DIRECT:
-            out = {"out": results[0]} if results else {}
+            name = "grad_input" if "backward" in self.op.__name__ else "out"
+            out = {name: results[0]} if results else {}
             return partial(_DIRECT[self.op], *args, **keywords, **out)
         compute = partial(self.op, *args, **keywords)
         return partial(_copy, compute, results) if results else compute

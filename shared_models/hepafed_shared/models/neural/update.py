@@ -215,8 +215,8 @@ def _totals(
     network = network_of(study, encoding, kind)
     features, labels = network.tensors(rows, cohort)
     own = torch.as_tensor(weights, dtype=torch.float32, device=rows.device)
-    drawn = torch.from_numpy(np.pad(sample, (0, max(0, (filled or 0) - len(sample)))))
-    drawn = drawn.to(rows.device)
+    filling = np.zeros(max(0, (filled or 0) - len(sample)), sample.dtype)
+    drawn = torch.from_numpy(np.concatenate([sample, filling])).to(rows.device)
     x, y = features.index_select(0, drawn), labels.index_select(0, drawn)
     y[len(sample) :] = torch.nan  # Without a label, a row adds exactly zero.
     if network.augmented and (share := study.training.augmentation):
