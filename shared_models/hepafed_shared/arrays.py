@@ -4,9 +4,12 @@ A model is stored or sent as JSON in which each array is a name, beside a safete
 the arrays themselves. Neither part can carry code.
 """
 
+import json
+from collections import defaultdict, deque
+from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from functools import cache
-from typing import Annotated, Any
+from typing import Annotated, Any, Self, cast
 
 import numpy as np
 import safetensors.numpy
@@ -18,6 +21,7 @@ from pydantic import (
     PlainValidator,
     SerializationInfo,
     ValidationInfo,
+    model_validator,
 )
 from threadpoolctl import ThreadpoolController
 
@@ -57,6 +61,37 @@ def split(
     arrays: dict[str, Floats] = {}
     text = model.model_dump_json(context=arrays, indent=indent, exclude_defaults=not defaults)
     return text, {name: np.ascontiguousarray(array) for name, array in arrays.items()}
+
+
+class Recurring(Frozen):
+    """A large value that comes in query after query. Where it is read from the same fields and
+    arrays as a recent one, it is that one, with all that has been worked out about it."""
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _recall(cls, value: object, read: Callable[[object], Self], info: ValidationInfo) -> Self:
+        if not (isinstance(value, dict) and info.context):
+            return read(value)
+        text, recent = json.dumps(value), _recent[cls]
+        for fields, arrays, known in list(recent):
+            if fields == text and all(_same(own, info.context.get(n)) for n, own in arrays.items()):
+                return cast(Self, known)
+        known = read(value)
+        named = {name: own for name, own in info.context.items() if json.dumps(name) in text}
+        recent.appendleft((text, named, known))
+        return known
+
+
+_recent: dict[type, deque[tuple[str, dict[str, Floats], Frozen]]] = defaultdict(
+    lambda: deque(maxlen=8)
+)
+
+
+def _same(ours: Floats, theirs: Floats | None) -> bool:
+    """To the bit."""
+    if theirs is None or (ours.dtype, ours.shape) != (theirs.dtype, theirs.shape):
+        return False
+    return ours is theirs or ours.tobytes() == theirs.tobytes()
 
 
 def pack(model: BaseModel, *, defaults: bool = True) -> bytes:

@@ -40,6 +40,8 @@ from hepafed_shared.study.proposal import PROTOCOL, VERSION
 
 MOST_BYTES = 10**9
 """Of one message from the coordinator."""
+_SIGNED_EVERY = 5
+"""Seconds. Checking a signature costs the coordinator more than relaying a small message."""
 ProtobufT = TypeVar("ProtobufT", bound=Protobuf)
 
 
@@ -57,6 +59,7 @@ class Connection:
         self.address, self._key = invitation.address, key
         self._public_key = public_key_to_bytes(key.public_key())
         self.node = Node()
+        self._signature: dict[str, str] = {}
         try:
             self._http = httpx.Client(  # It follows HTTPS_PROXY and NO_PROXY, and no redirect.
                 base_url=f"https://{invitation.address}/v1/fleet/",
@@ -130,6 +133,9 @@ class Connection:
     def _signed(self) -> dict[str, str]:
         # Flower takes a time up to 5 minutes old, and only 5 seconds ahead. Signing the middle of
         # that window lets the clock be wrong either way, and halves the signature's life.
-        moment = datetime.fromtimestamp(time.time() - TIMESTAMP_TOLERANCE / 2, UTC).isoformat()
-        signature = b64encode(sign_message(self._key, moment.encode())).decode()
-        return {TIMESTAMP_HEADER: moment, FLEET_HTTP_SIGNATURE_HEADER: signature}
+        second = (time.time() - TIMESTAMP_TOLERANCE / 2) // _SIGNED_EVERY * _SIGNED_EVERY
+        moment = datetime.fromtimestamp(second, UTC).isoformat()
+        if self._signature.get(TIMESTAMP_HEADER) != moment:
+            signature = b64encode(sign_message(self._key, moment.encode())).decode()
+            self._signature = {TIMESTAMP_HEADER: moment, FLEET_HTTP_SIGNATURE_HEADER: signature}
+        return self._signature

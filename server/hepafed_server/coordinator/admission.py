@@ -3,6 +3,7 @@
 import time
 from base64 import b64decode
 from datetime import datetime
+from functools import lru_cache
 
 from flwr.common.constant import SYSTEM_TIME_TOLERANCE, TIMESTAMP_HEADER, TIMESTAMP_TOLERANCE
 from flwr.supercore.constant import FLEET_HTTP_PUBLIC_KEY_HEADER, FLEET_HTTP_SIGNATURE_HEADER
@@ -21,6 +22,7 @@ from hepafed_shared.protocol.consortium.fleet import (
     Trouble,
 )
 from hepafed_shared.study.proposal import PROTOCOL, VERSION
+from hepafed_shared.study.settings import MOST_SITES
 
 TOO_LARGE = "its answer was over max_message_mb; raise that in coordinator.toml and restart"
 _STATUS = {
@@ -41,6 +43,12 @@ class RejectedError(Exception):
         return Response(body.model_dump_json(), status, media_type="application/json")
 
 
+@lru_cache(maxsize=2 * MOST_SITES)
+def _signed(key: bytes, timestamp: str, signature: bytes) -> bool:
+    """A daemon uses one signature for some seconds."""
+    return verify_signature(bytes_to_public_key(key), timestamp.encode(), signature)
+
+
 def admit(request: Request, nodes: Nodes) -> Node:
     """Flower's node authentication, with its reasons told apart so that both sides can act."""
     try:
@@ -52,7 +60,7 @@ def admit(request: Request, nodes: Nodes) -> Node:
         raise RejectedError(Trouble.NOT_ENROLLED) from None
     node = nodes.enrolled().get(key)
     source = request.client.host if request.client else "an unknown address"
-    if not (node and verify_signature(bytes_to_public_key(key), timestamp.encode(), signature)):
+    if not (node and _signed(key, timestamp, signature)):
         nodes.stranger = source, time.time()
         raise RejectedError(Trouble.NOT_ENROLLED)
 

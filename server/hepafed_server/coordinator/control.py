@@ -8,8 +8,17 @@ from pathlib import Path
 from typing import Any
 
 import httpx
+from flwr.common.constant import ErrorCode
+from flwr.proto import message_pb2
+from flwr.proto.error_pb2 import Error
 
 from hepafed_shared.arrays import Frozen
+
+
+def lost(message_id: str) -> message_pb2.Message:
+    """The reply to a message that the SuperLink no longer has."""
+    metadata = message_pb2.Metadata(reply_to_message_id=message_id, message_type="system", ttl=1)
+    return message_pb2.Message(metadata=metadata, error=Error(code=ErrorCode.MESSAGE_UNAVAILABLE))
 
 
 class Presence(Frozen):

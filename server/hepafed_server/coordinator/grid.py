@@ -1,7 +1,6 @@
 """The Flower Grid that `coordinator run` gives the ServerApp."""
 
 from collections.abc import Iterable, Iterator
-from itertools import groupby
 
 from flwr.app import Message, RecordDict
 from flwr.app.message import make_message
@@ -11,8 +10,7 @@ from flwr.proto import message_pb2
 from flwr.proto.fleet_pb2 import PullMessagesResponse
 from flwr.proto.node_pb2 import NodeInfo
 
-from hepafed_server.coordinator.control import Attendance, Control
-from hepafed_server.coordinator.relay import lost
+from hepafed_server.coordinator.control import Attendance, Control, lost
 from hepafed_shared.protocol.flower.grid import PlainGrid
 
 
@@ -32,22 +30,29 @@ class SuperLinkGrid(PlainGrid):
         return [node.node_id for node in self.get_nodes()]
 
     def push_messages(self, messages: Iterable[Message]) -> Iterable[str]:
-        """Sites that are asked the same, one after another, share one call."""
-        ids: list[str] = []
-        for (kind, content), alike in groupby(
-            messages, lambda message: (message.metadata.message_type, message.content)
-        ):
-            to = [message.metadata.dst_node_id for message in alike]
+        """Sites that are asked the same share one call."""
+        unsent = list(messages)
+        ids = dict.fromkeys((message.metadata.dst_node_id for message in unsent), "")
+        while unsent:
+            kind, content = first = _asked(unsent[0])
+            to = [message.metadata.dst_node_id for message in unsent if _asked(message) == first]
             packed = recorddict_to_proto(content).SerializeToString()
-            answer = self._control.call("push", params={"kind": kind, "to": to}, content=packed)
-            ids += answer.json() if answer else [""] * len(to)
-        return ids
+            if answer := self._control.call(
+                "push", params={"kind": kind, "to": to}, content=packed
+            ):
+                ids.update(zip(to, answer.json(), strict=True))
+            unsent = [message for message in unsent if message.metadata.dst_node_id not in to]
+        return list(ids.values())
 
     def pull_messages(self, message_ids: Iterable[str]) -> Iterator[Message]:
         """Waits up to a second for the first reply."""
         if answer := self._control.call("pull", json=(ids := list(message_ids))):
             return map(_reply, PullMessagesResponse.FromString(answer.content).messages_list)
         return map(_reply, map(lost, ids))
+
+
+def _asked(message: Message) -> tuple[str, RecordDict]:
+    return message.metadata.message_type, message.content
 
 
 def _reply(proto: message_pb2.Message) -> Message:

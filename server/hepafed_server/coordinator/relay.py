@@ -14,10 +14,8 @@ from dataclasses import dataclass
 
 from flwr.app import Message
 from flwr.app.message import remove_content_from_message
-from flwr.common.constant import ErrorCode
 from flwr.common.serde import message_to_proto, recorddict_from_proto
 from flwr.proto import message_pb2, recorddict_pb2
-from flwr.proto.error_pb2 import Error
 from flwr.proto.fleet_pb2 import PullMessagesRequest, PullMessagesResponse
 from flwr.server.superlink.linkstate import LinkState
 from flwr.supercore.inflatable.inflatable_object import (
@@ -29,15 +27,11 @@ from flwr.supercore.inflatable.inflatable_object import (
 from flwr.supercore.inflatable.inflatable_utils import inflate_object_from_contents
 from flwr.superlink.servicer.fleet import fleet_handlers
 
+from hepafed_server.coordinator.control import lost
 from hepafed_shared.protocol.flower.identity import stamp
 
 _LEASE = 10.0
 """Seconds after a run last called, from when no site is asked anything on its behalf."""
-
-
-def lost(message_id: str) -> message_pb2.Message:
-    metadata = message_pb2.Metadata(reply_to_message_id=message_id, message_type="system", ttl=1)
-    return message_pb2.Message(metadata=metadata, error=Error(code=ErrorCode.MESSAGE_UNAVAILABLE))
 
 
 @dataclass

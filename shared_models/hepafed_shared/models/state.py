@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 from pydantic import Field
 
-from hepafed_shared.arrays import Array, Floats, Frozen, pack
+from hepafed_shared.arrays import Array, Floats, Frozen, Recurring, pack
 from hepafed_shared.protocol.preprocessing import Form, Preprocessing
 
 
@@ -32,7 +32,7 @@ class Labelling(Frozen):
     """Of the event and of any competing one. They give censored patients their labels."""
 
 
-class Encoding(Frozen):
+class Encoding(Recurring):
     """All that is learnt from the training rows before any model is fitted."""
 
     preprocessing: Preprocessing
@@ -61,7 +61,7 @@ class Head(Frozen):
     threshold: float = Field(0.5, gt=0, lt=1)
 
 
-class Fitted(Frozen):
+class Fitted(Recurring):
     """What fitting leaves behind. The arrays' shapes and meaning are up to the model kind."""
 
     weights: Array
