@@ -6,7 +6,7 @@ from pathlib import Path
 from hepafed_shared.errors import DiskError, HepafedError
 
 _DURABLE = "PRAGMA synchronous = EXTRA"
-_QUICK = "PRAGMA locking_mode = EXCLUSIVE; PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL"
+_QUICK = "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL"
 
 
 def open_store(
@@ -25,6 +25,8 @@ def open_store(
         path or ":memory:", timeout=60, isolation_level=None, check_same_thread=False
     )
     try:
+        if not durable:
+            db.execute("PRAGMA locking_mode = EXCLUSIVE")  # Its log then needs no shared memory.
         (found,) = db.execute("PRAGMA user_version").fetchone()
         if found > version:
             raise HepafedError(f"{path} was written by a newer hepafed. Upgrade to open it.")

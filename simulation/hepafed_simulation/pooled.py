@@ -49,6 +49,9 @@ class PooledRows(Rows):
     def mask(self, cohort: Cohort) -> Bools:
         return np.concatenate([rows.mask(cohort) for rows in self._sites])
 
+    def fitted(self, cohort: Cohort, aside: float) -> Bools:
+        return np.concatenate([rows.fitted(cohort, aside) for rows in self._sites])
+
     def ranking(self, cohort: Cohort, outcome: str, scores: Floats) -> Ranking:
         """The AUC of a score for each of the cohort's patients. It allows for censoring."""
         patients, sizes = self.of(cohort), [rows.mask(cohort).sum() for rows in self._sites]

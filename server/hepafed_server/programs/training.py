@@ -35,16 +35,16 @@ def encode(
 ) -> Program[tuple[Fitting, Encoding, BaseRates]]:
     """All that is learnt before any model: the inputs' summaries, the labels and the base rates."""
     study, kind, trainer = plan.study, model_kind(plan.study.model.kind), trainer_of(plan.study)
-    (preprocessing, patients), ((sources, correlations), followed) = yield from both(
+    (preprocessing, patients), ((sources, correlations, aside), followed) = yield from both(
         fit_preprocessing(plan, sites), both(label_sources(plan, sites), timelines(plan, sites))
     )
     if announce and sites == plan.roles.training:
         announce(preprocessing)
-    fitting = Fitting(plan, sites, preprocessing, patients, followed, correlations)
+    fitting = Fitting(plan, sites, preprocessing, patients, followed, correlations, aside)
     # A private study has budget for one form, and for no labels that its own kind does not use.
     form, by_inputs = (trainer.form, trainer.labelled) if study.private else ("knots", True)
     labellings = yield from fit_labellings(fitting, sources, form, by_inputs=by_inputs)
-    encoding = Encoding(preprocessing=preprocessing, labellings=labellings)
+    encoding = Encoding(preprocessing=preprocessing, labellings=labellings, aside=aside)
     rates, context = yield from both(
         base_rates(plan, sites, encoding), kind.function.prepare(plan, sites, encoding)
     )

@@ -153,8 +153,8 @@ class Federation:
             whole = [request for request in requests if gone.isdisjoint(request.sites)]
             if entry and entry.state != "sent":
                 missing, journalled = entry.missing, io.BytesIO(entry.sums)
-                for request in requests:
-                    journalled.readinto(request.total.data)
+                for total in (request.total for request in requests if not missing):
+                    total[:] = np.frombuffer(journalled.read(total.nbytes), total.dtype, len(total))
             else:
                 spare = 0 if gone else self._dispensable(sent)
                 missing = self._collect(number, requests, whole, spare)

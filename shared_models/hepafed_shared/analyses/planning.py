@@ -8,6 +8,7 @@ from typing import Any
 from hepafed_shared.analyses import cohorts, contributors, folds
 from hepafed_shared.analyses.analysis import Analysis
 from hepafed_shared.models import (
+    aside,
     base_rates,
     distributions,
     fitting,
@@ -52,6 +53,7 @@ def _model_releases(study: Study) -> list[Callable[[Study, Roles], Iterable[Rele
         distributions.releases,
         timelines.releases,
         labelling.releases,
+        aside.releases,
         model_kind(study.model.kind).function.releases,
         partial(fitting.releases, share=trainer.share(study)),
         trainer.releases,

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Literal
 
 import numpy as np
 
@@ -11,7 +10,6 @@ from hepafed_shared.arrays import Floats
 from hepafed_shared.disclosure.gate import Gate
 from hepafed_shared.models.labels import whole_labels
 from hepafed_shared.models.state import Encoding
-from hepafed_shared.protocol.held_out import count_blur, uncounted_share
 from hepafed_shared.protocol.plan import Plan
 from hepafed_shared.protocol.program import Program
 from hepafed_shared.protocol.query import Statistic
@@ -22,38 +20,26 @@ from hepafed_shared.study.schema import Study
 
 
 class OutcomeCounts(Statistic):
-    """The training patients, then for each head those with the outcome, then those without.
-
-    Where the outcomes may not be counted (see `held_out`), the first are blurred, by about as much
-    as a rate is otherwise rounded. They are then also counted among the second. The blur would
-    average out over the folds, so their outcomes are those of the counted patients.
-    """
+    """The training patients, then for each head those with the outcome, then those without."""
 
     encoding: Encoding
-    cohort: Literal["training", "counted"] = "training"
-
-    def blurred(self, study: Study) -> bool:
-        return self.cohort == "training" and bool(uncounted_share(study))
 
     def size(self, study: Study) -> int:
         return 1 + 2 * len(study.predicted)
 
     def sensitivity(self, study: Study) -> float:
-        return math.sqrt(1 + len(study.predicted) * (1 + self.blurred(study)))
-
-    def blur(self, study: Study, answer: Floats) -> Floats | None:
-        deviations = np.r_[0, np.repeat([count_blur(study), 0], len(study.predicted))]
-        return deviations if self.blurred(study) else None
+        return math.sqrt(1 + len(study.predicted))
 
     def tally(self, rows: Rows) -> Floats:
         labels = whole_labels(rows, self.encoding, "training")
         for head, name in enumerate(rows.study.predicted):
             # A head that is too rare to train on predicts its rate, which it therefore needs.
             if (own := self.encoding.labellings.get(name)) and own.outcome is None:
-                labels[:, head] = rows.of("training").labels[name]
-        counted = labels[rows.mask(self.cohort)[rows.mask("training")]]
-        others = counted <= self.blurred(rows.study)
-        return np.concatenate([[len(labels)], (counted == 1).sum(0), others.sum(0)], dtype=float)
+                fitted = rows.fitted("training", self.encoding.aside)
+                labels[:, head] = rows.of("training").labels[name].where(fitted)
+        return np.concatenate(
+            [[len(labels)], (labels == 1).sum(0), (labels == 0).sum(0)], dtype=float
+        )
 
 
 @dataclass(frozen=True)
@@ -80,18 +66,13 @@ def releases(study: Study, roles: Roles) -> Iterator[Release]:
 
 
 def base_rates(plan: Plan, sites: Sites, encoding: Encoding) -> Program[BaseRates]:
-    in_part = uncounted_share(plan.study) and sites != plan.roles.training
-    query = OutcomeCounts(encoding=encoding, cohort="counted" if in_part else "training")
-    total = yield from plan.ask("outcome counts", query, sites)
+    total = yield from plan.ask("outcome counts", OutcomeCounts(encoding=encoding), sites)
     gate, min_cell = Gate.of(plan.study), plan.study.privacy.min_cell
     events, others = np.split(total.values[1:], 2)
-    others = others - events * query.blurred(plan.study)
     floor = max(total.noise, 1.0)
     events, others = np.maximum(events, floor), np.maximum(others, floor)
     known = events + others
     rounded = [gate.coarse_share(e, n, min_cell) for e, n in zip(events, known, strict=True)]
-    if query.blurred(plan.study):  # The blur hides the count as well as rounding does.
-        rounded = list((events / known).round(3))
     # Every small count, of events or of the others, is raised to `min_cell`.
     edge = np.clip([gate.coarse_share(min_cell, n, min_cell) for n in known], 0.001, 0.5)
     patients = max(float(total.values[0]), 3 * total.noise, 1.0)

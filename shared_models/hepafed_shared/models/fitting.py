@@ -58,6 +58,8 @@ class Fitting:
     """In the training rows. It is confidential."""
     timelines: Mapping[str, Timeline]
     correlations: Correlations
+    aside: float
+    """See `Encoding.aside`."""
     left: float = 1 - 1e-9
     """Of the pooled releases' privacy budget."""
     _whitening: private.Whitening | None = field(default=None, repr=False)

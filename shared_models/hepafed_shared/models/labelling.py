@@ -3,12 +3,14 @@
 import math
 from collections.abc import Iterator, Mapping
 from itertools import combinations
+from typing import NamedTuple
 
 import numpy as np
 
 from hepafed_shared.arrays import Floats
 from hepafed_shared.disclosure.gate import Gate
 from hepafed_shared.errors import HepafedError
+from hepafed_shared.models import aside
 from hepafed_shared.models.fitting import Fitting
 from hepafed_shared.models.regression.borrowing import Correlations
 from hepafed_shared.models.regression.table import Target
@@ -17,7 +19,7 @@ from hepafed_shared.models.timelines import FEWEST_EVENTS
 from hepafed_shared.protocol.held_out import uncounted_share
 from hepafed_shared.protocol.plan import Plan
 from hepafed_shared.protocol.preprocessing import Form
-from hepafed_shared.protocol.program import Program, together
+from hepafed_shared.protocol.program import Program, both, together
 from hepafed_shared.protocol.query import Statistic
 from hepafed_shared.protocol.release import Release
 from hepafed_shared.protocol.rows import Rows
@@ -54,15 +56,22 @@ def releases(study: Study, roles: Roles) -> Iterator[Release]:
     yield Release("label counts", purpose, LabelCounts, sets, len(sets) * (not study.private))
 
 
-def label_sources(plan: Plan, sites: Sites) -> Program[tuple[dict[str, str | None], Correlations]]:
-    """Whose labels each head is trained on (see `Labelling.outcome`), and how alike they are.
+class Sources(NamedTuple):
+    outcomes: dict[str, str | None]
+    """Whose labels each head is trained on: see `Labelling.outcome`."""
+    correlations: Correlations
+    aside: float
 
-    A fit describes the patients with the outcome, and two fits those who differ in the two."""
+
+def label_sources(plan: Plan, sites: Sites) -> Program[Sources]:
+    """A fit describes the patients with the outcome, and two fits those who differ in the two."""
     names, gate = plan.study.predicted, Gate.of(plan.study)
     sources: dict[str, str | None] = dict(zip(names, names, strict=True))
     if plan.study.private:
-        return sources, {}
-    total = yield from plan.ask("label counts", LabelCounts(), sites)
+        return Sources(sources, {}, 0.0)
+    total, withheld = yield from both(
+        plan.ask("label counts", LabelCounts(), sites), aside.withheld(plan)
+    )
     events, others, pairs = np.split(total.values, [len(names), 2 * len(names)])
     gaps, shared = np.split(pairs, 2)
     for name, *counts in zip(names, events, others, strict=True):
@@ -82,7 +91,11 @@ def label_sources(plan: Plan, sites: Sites) -> Program[tuple[dict[str, str | Non
     known, spreads = events + others, np.sqrt(events * others / (events + others))
     by_chance = events[i] * events[j] / np.maximum(known[i], known[j])
     found = (shared - by_chance) / (spreads[i] * spreads[j])
-    return sources, dict(zip(map(frozenset, combinations(names, 2)), found.tolist(), strict=True))
+    return Sources(
+        sources,
+        dict(zip(map(frozenset, combinations(names, 2)), found.tolist(), strict=True)),
+        aside.share(plan.study, np.c_[events, others][np.isin(names, withheld)]),
+    )
 
 
 def fit_hazard(
@@ -100,7 +113,7 @@ def fit_hazard(
         return Hazard(
             cuts=cause.cuts, log_rates=log_rates.round(1), coefficients=np.zeros(width)
         ), None
-    encoding = Encoding(preprocessing=fitting.preprocessing)
+    encoding = Encoding(preprocessing=fitting.preprocessing, aside=fitting.aside)
     target = Target(encoding=encoding, form=form, outcome=name, cause=cause)
     fit = yield from fitting.regress(
         target, log_rates, events, share, 0.02 if whole else 0.7, whole

@@ -42,7 +42,8 @@ def whole_labels(rows: Rows, encoding: Encoding, cohort: Cohort) -> Floats:
 def _labels(rows: Rows, encoding: Encoding, own_frailty: bool) -> Floats:
     def compute() -> Floats:
         heads = (encoding.labellings.get(n, Labelling(outcome=n)) for n in rows.study.predicted)
-        return np.column_stack([_head(rows, encoding, own, own_frailty) for own in heads])
+        labels = np.column_stack([_head(rows, encoding, own, own_frailty) for own in heads])
+        return np.where(rows.fitted("training", encoding.aside)[:, None], labels, np.nan)
 
     return rows.cached((encoding.digest, "labels", own_frailty), compute)
 

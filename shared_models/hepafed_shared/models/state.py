@@ -40,6 +40,8 @@ class Encoding(Recurring):
     """By head. One that is left out is trained on its labels as they stand."""
     context: dict[str, Array] = Field(default_factory=dict)
     """What the study's model kind built before its own fit: its graphs, or its start."""
+    aside: float = Field(0.0, ge=0, lt=1, exclude_if=lambda share: not share)
+    """The share of the training cohort that nothing is fitted to: see `aside`."""
 
     @cached_property
     def digest(self) -> bytes:
@@ -50,6 +52,7 @@ class Encoding(Recurring):
             preprocessing=self.preprocessing,
             labellings=self.labellings,
             context={**self.context, **arrays},
+            aside=self.aside,
         )
 
 

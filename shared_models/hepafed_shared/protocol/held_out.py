@@ -3,8 +3,8 @@
 A treatment comparison or a regression counts an outcome at every site, and the validation counts it
 in the internal cohort. Where only one or two sites are held out, the training cohort's events are
 therefore counted in four fifths of it, the cohort "counted". What a subtraction leaves is then
-pooled over all sites. The model itself is fitted to the whole training cohort, and a fold of
-the cross-validation is judged without its uncounted patients.
+pooled over all sites. The model itself is fitted to the uncounted too, but for any that `aside`
+leaves out. A fold of the cross-validation is judged without its uncounted patients.
 """
 
 import math

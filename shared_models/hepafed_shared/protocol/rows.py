@@ -49,8 +49,8 @@ class Rows:
         modelled = eligible & self.screened.included
         internal = draw < study.validation.internal_share
         tuning = draw >= 1 - (1 - study.validation.internal_share) * study.validation.tuning_share
-        first = study.validation.internal_share
-        counted = draw >= first + (1 - first) * uncounted_share(study)
+        self._draw = draw
+        counted = self._past(uncounted_share(study))
         here = modelled & (not held_out)
         self._masks: dict[Cohort, Bools] = {
             "fit": here & ~internal & ~tuning,
@@ -68,6 +68,15 @@ class Rows:
 
     def mask(self, cohort: Cohort) -> Bools:
         return self._masks[cohort]
+
+    def fitted(self, cohort: Cohort, aside: float) -> Bools:
+        """Among a cohort of the training rows, those who are not in the share that is set aside."""
+        return self._past(aside)[self.mask(cohort)]
+
+    def _past(self, share: float) -> Bools:
+        """The internal cohort, and then this share of the training cohort."""
+        first = self.study.validation.internal_share
+        return self._draw >= first + (1 - first) * share
 
     def of(self, cohort: Cohort) -> Patients:
         return self.cached(cohort, lambda: self.screened.take(self.mask(cohort)))

@@ -1,15 +1,14 @@
 """With one site held out and a regression at all sites, a fifth of the events is not counted."""
 
-from types import SimpleNamespace
-
 import numpy as np
 import pytest
 from lifelines import CoxPHFitter
 
-from hepafed_shared.models.base_rates import base_rates
-from hepafed_shared.protocol.held_out import count_blur
-from hepafed_shared.protocol.program import known
-from tests.support.fitting import NUMBER, TIMED, Trained, frame_of, study_of
+from hepafed_shared.models.regression.uncounted import UncountedRegression
+from hepafed_shared.protocol.rows import Rows
+from tests.support.fitting import BINARY, NUMBER, TIMED, Trained, frame_of, study_of
+from tests.support.studies import from_frame, sites_of
+from tests.support.terms import recorded
 
 VARIABLES = {
     "x": NUMBER,
@@ -61,18 +60,42 @@ def test_a_cox_model_is_still_that_of_the_whole_training_cohort(seed):
     assert trained.risks(own).mean() == pytest.approx(risk, abs=0.006)
 
 
-def test_a_blurred_base_rate_is_not_rounded_as_well():
-    """The rate is no further off than the blur, which leaves a guess right one time in five."""
-    study = study_of("logistic", {"x": NUMBER}, **SECTIONS)
-    plan, random, misses = SimpleNamespace(study=study), np.random.default_rng(0), []
-    plan.roles = SimpleNamespace(training=("a", "b", "c"))
-    encoding = Trained(study, patients(0, 200)).model.encoding
-    for events in random.integers(15, 60, 1000):
-        blurred = events + random.normal(0, count_blur(study))
-        total = SimpleNamespace(values=np.array([180, blurred, 180]), noise=0.0)
-        plan.ask = lambda *_, total=total: known(total)
-        with pytest.raises(StopIteration) as done:
-            next(base_rates(plan, plan.roles.training, encoding))
-        misses.append(180 * done.value.value.shares[0] - events)
-    assert np.std(misses) < 2.1
-    assert np.mean(np.abs(misses) < 0.5) == pytest.approx(1 / 5, abs=0.03)
+def asked(study, frame):
+    return [(ask.query, total.values) for ask, total in recorded(study, sites_of(study, frame))[1]]
+
+
+def with_held_out_events(seed, events):
+    frame = patients(seed, 800).assign(time=3.0)
+    frame.loc[frame.query("site == 'd' and status == 1").index[events:], "status"] = 0
+    return frame
+
+
+def events_by_the_fit(seed, held_out):
+    """The training events, and how many the risks of the coordinator's own model add up to."""
+    frame = with_held_out_events(seed, held_out)
+    trained = Trained(study_of("logistic", VARIABLES, BINARY, **SECTIONS), frame)
+    own = frame.query("site != 'd'")
+    aside = trained.model.encoding.aside
+    rows = Rows(trained.study, from_frame(trained.study, own))
+    fitted = own[own.id.isin(rows.of("training").ids[rows.fitted("training", aside)])]
+    assert trained.risks(fitted).sum() == pytest.approx(fitted.status.sum(), abs=0.01)
+    return aside, own.status.sum() - fitted.status.sum()
+
+
+def test_a_fit_leaves_some_events_out_where_a_held_out_site_withholds_its_own():
+    """A model's risks add up to its patients' events, and its sums nearly give that total."""
+    shares, left_out = np.array([events_by_the_fit(seed, 1 + seed % 4) for seed in range(20)]).T
+    assert 0 < shares.min() <= shares.max() <= 0.05
+    assert left_out.mean() >= 5 and left_out.std() > 1.5
+
+
+@pytest.mark.parametrize("held_out", [0, 5, 40])
+def test_no_one_is_left_out_where_it_has_none_to_withhold(held_out):
+    assert events_by_the_fit(0, held_out) == (0, 0)
+
+
+@pytest.mark.parametrize(("size", "described"), [(160, False), (1200, True)])
+def test_the_uncounted_give_no_gradient_where_their_events_may_be_few(size, described):
+    seen = asked(study_of("cox", VARIABLES, TIMED, **SECTIONS), patients(0, size))
+    own = [query.centres is not None for query, _ in seen if isinstance(query, UncountedRegression)]
+    assert own and any(own) == described

@@ -86,6 +86,15 @@ SUBTRACTED = {
         {"model": {"kind": "cox"}, "comparison": {"adjust_for": []}},
         {"size": 160, "held_out_deaths": 3},
     ),
+    "uncounted events and a Cox model": (
+        {
+            "model": {"kind": "cox"},
+            "validation": {"internal_share": 0.0},
+            "comparison": None,
+            "regressions": {"r": {"outcome": "death", "covariates": ["age"]}},
+        },
+        {"size": 260},
+    ),
     "few held-out events and folds": (
         {
             "validation": {"folds": 2},
@@ -95,7 +104,12 @@ SUBTRACTED = {
         {"sites": 7, "size": 126, "held_out_deaths": 3},
     ),
 }
-"""Their fits have under 100 patients for a dozen columns."""
+"""Their fits have under 200 patients for a dozen columns."""
+LAST_INTERVAL = {
+    "few held-out events and a Cox model": 0.41,
+    "uncounted events and a Cox model": 0.32,
+}
+"""The blur there. As the docs' limits say, the hazards of the last few patients at risk pass it."""
 
 
 @cache
@@ -128,9 +142,10 @@ def test_no_sum_describes_a_few_patients(name):
 @pytest.mark.parametrize("name", SUBTRACTED)
 def test_no_subtraction_gives_a_held_out_sites_events(name):
     faults = Terms(*asked(name)).faults()
-    if name == "few held-out events and a Cox model":
-        # As the docs' limits say, three patients' hazards in the last interval pass their blur.
-        faults = [own for own in faults if not re.match(r"TargetRegression.*\(noise 0\.41\)", own)]
+    if blur := LAST_INTERVAL.get(name):
+        faults = [
+            own for own in faults if not re.match(rf"TargetRegression.*\(noise {blur}\)", own)
+        ]
     assert not faults, "\n".join(["", *faults])
 
 

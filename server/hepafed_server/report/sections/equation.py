@@ -12,6 +12,7 @@ from hepafed_server.report.drawing import GUIDE, Canvas, band, panels, series
 from hepafed_server.report.findings import Figure, Finding, Part, Section, Table
 from hepafed_server.report.wording import p_value
 from hepafed_shared.models.equation import Equation, Term
+from hepafed_shared.protocol.held_out import uncounted_share
 from hepafed_shared.protocol.preprocessing import from_model_scale, log_shift
 from hepafed_shared.stats.estimate import Estimate
 from hepafed_shared.study.columns import Category, Number
@@ -95,6 +96,11 @@ def _table(study: Study, own: Equation) -> Table:
         "by a penalty, and they describe associations, not causes."
     )
     note += " The intervals include the privacy noise." * study.private
+    if own.baseline is not None and (share := uncounted_share(study)):
+        note += (
+            " With so few sites held out, the ratio of a rare level, or of any term where events "
+            f"are few, rests on {1 - share:.0%} of the training cohort, as does its interval."
+        )
     columns = ["Predictor", "Term", "Coefficient", f"{ratio} (95% interval)", "P"]
     name = f"equation-{own.outcome}" + "-competing" * own.competing
     return Table(name, f"The equation for {_name(study, own)}", columns, rows, note, keys=1)

@@ -101,6 +101,12 @@ def _labels(study: Study, encoding: Encoding) -> Iterator[str]:
             "beyond what the "
             + ("predictors tell." if study.private else "predictors and the hospital tell.")
         )
+    if encoding.aside:
+        yield (
+            f"A random {encoding.aside:.0%} of the training cohort was not fitted to. A held-out "
+            "site has too few patients with an outcome, or without it, to count them, and a model "
+            "of the whole cohort would give that count by subtraction."
+        )
     for name, own in encoding.labellings.items():
         if own.outcome is None:
             yield (

@@ -132,7 +132,7 @@ def _too_near(asking: Asking, counted: Mapping[View, Histograms]) -> Program[set
     pairs = tuple(
         (first, second)
         for first, second in combinations(range(len(views)), 2)
-        if replace(views[first], scorer=views[second].scorer) == views[second]
+        if _same_patients(views[first], views[second], counted)
     )
     if not pairs:
         return set()
@@ -143,6 +143,13 @@ def _too_near(asking: Asking, counted: Mapping[View, Histograms]) -> Program[set
         for (_, second), gaps in zip(pairs, total.reshape(-1, 2), strict=True)
         if (gaps.any() if asking.alone else asking.gate.small(*gaps))
     }
+
+
+def _same_patients(first: View, second: View, counted: Mapping[View, Histograms]) -> bool:
+    """Under two scores. Everyone may have a comparator's."""
+    alike = replace(first, scorer=second.scorer, among=second.among) == second
+    everyone = first.among is None and counted[first].fine.sum() == counted[second].fine.sum()
+    return alike and first.scorer != second.scorer and (first.among == second.among or everyone)
 
 
 def _gain(

@@ -69,8 +69,7 @@ def solve(
     first = Newton(start[kept], prior.penalty + damping)
     first.update(Likelihood(found.value, found.gradient[kept], found.information[kept][:, kept]))
     point = _held_back(start[kept], first.point, found.information[kept][:, kept], count)
-    # Only a hazard's first sums are of the same patients as its later ones.
-    least = found.value - _FIRST_SLACK if target.cause else -np.inf
+    least = found.value - _FIRST_SLACK
     fit, point, found, prior = yield from _converge(
         asking, start[kept], least, point, prior, errors
     )
@@ -204,13 +203,14 @@ def _with_uncounted(asking: _Asking, fit: Fit, prior: Prior, indicators: Bools) 
         asking.observed(point, prior), plan.ask(uncounted.RELEASE, query, sites)
     )
     overlaps, share = Overlaps.read(sized.values), uncounted_share(plan.study)
-    if overlaps.patients < gate.min_cell:
+    information, expected = counted.information, np.diag(counted.information)[:count].clip(1e-9)
+    events = expected * (share - target.encoding.aside) / (1 - share)
+    if min(overlaps.patients, events.sum() / uncounted.FEWEST_EVENTS) < gate.min_cell:
         return _with_covariance(fit, counted, prior)
     described = np.flatnonzero(overlaps.usable(gate, indicators))
     lone = _lone(gate, overlaps, indicators, target)[count:, count:][np.ix_(described, described)]
     query = query.model_copy(update={"described": tuple(described.tolist()), "lone": _places(lone)})
 
-    information, expected = counted.information, np.diag(counted.information)[:count].clip(1e-9)
     query = query.model_copy(update={"centres": information[:count, count:] / expected[:, None]})
     noises = np.r_[asking.query("observed", point).noise(), [uncounted.BLUR] * len(query.lone)]
     least = _least_eigenvalue(noises, len(point))
@@ -219,7 +219,7 @@ def _with_uncounted(asking: _Asking, fit: Fit, prior: Prior, indicators: Bools) 
     def whole(point: Floats, counted: Program[Likelihood], intervals: int) -> Program[Likelihood]:
         own = query.model_copy(update={"point": point, "intervals": intervals})
         found, total = yield from both(counted, plan.ask(uncounted.RELEASE, own, sites))
-        added = own.read(total.values, expected * share / (1 - share))
+        added = own.read(total.values, events)
         known = found.information if found.information.size else information
         return Likelihood(0.0, found.gradient + added.gradient, known + added.information)
 

@@ -9,7 +9,6 @@ all patients alike, so its sums less another table's would give the patients in 
 """
 
 import math
-from dataclasses import replace
 from typing import Literal
 
 import numpy as np
@@ -56,9 +55,6 @@ class TargetRegression(Statistic):
         if wanted == "overlaps":
             return table.overlaps(self.columns)
         x = table.columns[:, list(self.columns)]
-        if wanted == "first" and not self.target.cause:  # Its gradient nearly counts the events.
-            counted = rows.mask("counted")[rows.mask("training"), None]
-            table = replace(table, weights=table.weights * counted)
         intercepts, coefficients = np.split(self.point, [self.target.intercepts])
         value, residuals, variances = table.terms(x @ coefficients, intercepts)
         with np.errstate(all="ignore"):

@@ -101,4 +101,6 @@ class Target(Frozen):
         widths = exposures(cuts, 0, self.cause.until or np.inf)
         halved = events & np.isin(np.arange(len(cuts) + 1), self.cause.tied)
         at_risk = np.where(halved, np.where(np.isfinite(widths), widths, at_risk) / 2, at_risk)
-        return Table("poisson", columns, usual, events / np.maximum(at_risk, 1e-300), at_risk)
+        rates = events / np.maximum(at_risk, 1e-300)
+        fitted = rows.fitted(cohort, self.encoding.aside)[:, None]
+        return Table("poisson", columns, usual, rates, at_risk * fitted)

@@ -22,6 +22,9 @@ from hepafed_shared.study.schema import Study
 RELEASE = "uncounted regression"
 BLUR = 1.0
 """About one patient's cumulative hazard."""
+FEWEST_EVENTS = 2
+"""That these patients should have, in smallest cells. The gradient is nearly a total over their
+events, so they are left out where those may be few."""
 
 
 class UncountedRegression(Statistic):
