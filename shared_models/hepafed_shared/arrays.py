@@ -4,7 +4,6 @@ A model is stored or sent as JSON in which each array is a name, beside a safete
 the arrays themselves. Neither part can carry code.
 """
 
-import json
 from collections import defaultdict, deque
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
@@ -23,6 +22,7 @@ from pydantic import (
     ValidationInfo,
     model_validator,
 )
+from pydantic_core import to_json
 from threadpoolctl import ThreadpoolController
 
 Floats = NDArray[np.floating[Any]]
@@ -72,18 +72,18 @@ class Recurring(Frozen):
     def _recall(cls, value: object, read: Callable[[object], Self], info: ValidationInfo) -> Self:
         if not (isinstance(value, dict) and info.context):
             return read(value)
-        text, recent = json.dumps(value), _recent[cls]
+        text, recent = to_json(value), _recent[cls]
         for fields, arrays, known in list(recent):
             if fields == text and all(_same(own, info.context.get(n)) for n, own in arrays.items()):
                 return cast(Self, known)
         known = read(value)
-        named = {name: own for name, own in info.context.items() if json.dumps(name) in text}
+        named = {name: own for name, own in info.context.items() if to_json(name) in text}
         recent.appendleft((text, named, known))
         return known
 
 
-_recent: dict[type, deque[tuple[str, dict[str, Floats], Frozen]]] = defaultdict(
-    lambda: deque(maxlen=8)
+_recent: dict[type, deque[tuple[bytes, dict[str, Floats], Frozen]]] = defaultdict(
+    lambda: deque(maxlen=4)
 )
 
 
@@ -91,7 +91,7 @@ def _same(ours: Floats, theirs: Floats | None) -> bool:
     """To the bit."""
     if theirs is None or (ours.dtype, ours.shape) != (theirs.dtype, theirs.shape):
         return False
-    return ours is theirs or ours.tobytes() == theirs.tobytes()
+    return np.array_equal(ours.ravel().view(np.uint8), theirs.ravel().view(np.uint8))
 
 
 def pack(model: BaseModel, *, defaults: bool = True) -> bytes:

@@ -1,5 +1,6 @@
 """`site start`: the ClientApp, kept warm on a connection that it makes again whenever it breaks."""
 
+import gc
 import random
 import sqlite3
 import threading
@@ -54,6 +55,7 @@ def _keep_connected(folder: SiteFolder) -> None:
                         _tidy(folder, connection, oversize)
                         synced = time.monotonic()
                     _answer_one(folder, connection)
+                    gc.collect(0)  # An HTTP response and its bytes are in a cycle.
                     pause, oversize = 0.0, 0
         except LinkError as error:
             if str(error) != said:

@@ -247,7 +247,8 @@ class Site:
             if standing and not self._open and standing[-1] not in self._prepared:
                 self._prepared.add(standing[-1])
                 with suppress(Exception):  # It comes again then, and must not end the daemon now.
-                    self._opened(standing[-1])
+                    for release in self._opened(standing[-1]).answerer.plan.releases.values():
+                        release.query.model_rebuild()
 
     def refuse(self, fingerprint: str, code: Code, reason: str) -> Reply:
         """Logs a refusal, and gives the reply that says no more than its code."""

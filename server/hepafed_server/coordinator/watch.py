@@ -1,5 +1,6 @@
 """Keeps how a run stands where `status` finds it, on either side."""
 
+import gc
 import time
 from collections.abc import Callable, Mapping
 
@@ -25,6 +26,7 @@ class Watch:
         self._state, self._since = state, time.monotonic()
 
     def progress(self, at: Progress) -> None:
+        gc.collect(0)  # The last exchange's HTTP responses are in cycles, with all of their bytes.
         self._since = time.monotonic()
         if at.losses:
             self._run.mark(losses=self._run.trail().losses | at.losses)
