@@ -76,7 +76,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("model", choices=["private", "boosted"])
     parser.add_argument("--epsilon", type=float, default=1.0)
-    parser.add_argument("--seeds", type=int, default=3, help="hepafed's runs")
+    parser.add_argument("--seeds", type=int, default=3, help="the runs of each side")
     parser.add_argument("--kind", help="of hepafed's model. A private one is the spline model")
     options = parser.parse_args()
     data, private = Path(os.environ["HEPAFED_DATA"]) / "ist30.csv", options.model == "private"
@@ -108,7 +108,8 @@ def main() -> None:
             module, best = trees, quickest("XGBoost", trees.search(table), target)
         Path(path := f"{name}/table.pickle").write_bytes(pickle.dumps(table))
         scores = f"{name}/scores.npy"
-        theirs = seconds(f"from {module.__name__} import *; main({path!r}, {scores!r}, {best!r})")
+        code = f"from {module.__name__} import *; main({path!r}, {scores!r}, {best!r})"
+        theirs = statistics.median(seconds(code) for _ in range(options.seeds))
         auc = table.auc(np.load(scores))
         print(f"On Flower: AUC {auc:.4f} in {theirs:.1f} s. hepafed is {theirs / own:.1f}× sooner")
 
