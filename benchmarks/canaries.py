@@ -11,7 +11,8 @@ python benchmarks/canaries.py
 
 import sys
 from collections import defaultdict
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 from unittest import mock
 
@@ -25,6 +26,7 @@ from hepafed_shared.models.boosted import private as trees
 from hepafed_shared.models.neural.update import Update
 from hepafed_shared.models.regression import private as regression
 from hepafed_shared.privacy.noise import Noise
+from hepafed_shared.protocol import fixed_point
 from hepafed_shared.protocol.program import Ask
 from hepafed_shared.protocol.query import RandomSource, Sum
 from hepafed_shared.protocol.rows import Rows
@@ -129,8 +131,14 @@ def audit(kind: str, epsilon: float) -> tuple[float, dict[str, float]]:
     return claim["epsilon"], {n: bound(own, joined, claim["delta"]) for n, own in parts.items()}
 
 
-def noise_switched_off() -> AbstractContextManager[object]:
-    return mock.patch.object(Noise, "draw", lambda _, count, *__: np.zeros(count))
+@contextmanager
+def noise_switched_off() -> Iterator[None]:
+    """With the rounding to a part of the noise, which would hide the canaries by itself."""
+    with (
+        mock.patch.object(Noise, "draw", lambda _, count, *__: np.zeros(count)),
+        mock.patch.object(fixed_point, "stride", lambda *_: 1),
+    ):
+        yield
 
 
 def main() -> bool:
