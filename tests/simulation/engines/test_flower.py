@@ -73,7 +73,7 @@ def test_an_interrupted_run_resumes_to_the_local_engines_bits_and_stays_on_loopb
     heed = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
     with subprocess.Popen(simulating(files, out), env=environment, preexec_fn=heed) as first:
         until(
-            lambda: any(j.stat().st_size > 80_000 for j in out.glob(f"{UNFINISHED}/*.journal")),
+            lambda: any(j.stat().st_size > 80_000 for j in out.glob(f"{UNFINISHED}/*.journal*")),
             "progress",
         )
         first.send_signal(signal.SIGINT)
