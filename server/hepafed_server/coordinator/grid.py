@@ -1,6 +1,7 @@
 """The Flower Grid that `coordinator run` gives the ServerApp."""
 
-from collections.abc import Iterable, Iterator
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Iterator
 
 from flwr.app import Message, RecordDict
 from flwr.app.message import make_message
@@ -12,6 +13,7 @@ from flwr.proto.node_pb2 import NodeInfo
 
 from hepafed_server.coordinator.control import Attendance, Control, lost
 from hepafed_shared.protocol.flower.grid import PlainGrid
+from hepafed_shared.protocol.flower.messages import requests_in
 
 
 class SuperLinkGrid(PlainGrid):
@@ -31,17 +33,17 @@ class SuperLinkGrid(PlainGrid):
 
     def push_messages(self, messages: Iterable[Message]) -> Iterable[str]:
         """Sites that are asked the same share one call."""
-        unsent = list(messages)
-        ids = dict.fromkeys((message.metadata.dst_node_id for message in unsent), "")
-        while unsent:
-            kind, content = first = _asked(unsent[0])
-            to = [message.metadata.dst_node_id for message in unsent if _asked(message) == first]
-            packed = recorddict_to_proto(content).SerializeToString()
-            if answer := self._control.call(
-                "push", params={"kind": kind, "to": to}, content=packed
-            ):
+        alike: dict[Hashable, list[Message]] = defaultdict(list)
+        ids: dict[int, str] = {}
+        for message in messages:
+            alike[_asked(message)].append(message)
+            ids[message.metadata.dst_node_id] = ""
+        for own in alike.values():
+            to = [message.metadata.dst_node_id for message in own]
+            params = {"kind": own[0].metadata.message_type, "to": to}
+            packed = recorddict_to_proto(own[0].content).SerializeToString()
+            if answer := self._control.call("push", params=params, content=packed):
                 ids.update(zip(to, answer.json(), strict=True))
-            unsent = [message for message in unsent if message.metadata.dst_node_id not in to]
         return list(ids.values())
 
     def pull_messages(self, message_ids: Iterable[str]) -> Iterator[Message]:
@@ -51,8 +53,9 @@ class SuperLinkGrid(PlainGrid):
         return map(_reply, map(lost, ids))
 
 
-def _asked(message: Message) -> tuple[str, RecordDict]:
-    return message.metadata.message_type, message.content
+def _asked(message: Message) -> Hashable:
+    requests = ((place, *own) for place, own in requests_in(message).items())
+    return message.metadata.message_type, *requests
 
 
 def _reply(proto: message_pb2.Message) -> Message:
