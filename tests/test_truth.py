@@ -23,9 +23,8 @@ MISSES = {
 def test_all_that_is_published_is_true(name, request):
     study = pooled(name, request.getfixturevalue("real_data")) if name in REAL else pooled(name)
     tally = truth.compare(study, study.completed.results, study.findings)
-    assert [line.partition(",")[0] for line in tally.wrong] == MISSES.get(name, []), tally.wrong[
-        :30
-    ]
+    missed = [line.partition(",")[0] for line in tally.wrong]
+    assert missed == MISSES.get(name, []), "\n".join(tally.wrong[:30])
     assert not tally.unchecked, "Without a truth:\n" + "\n".join(tally.unchecked[:30])
 
 

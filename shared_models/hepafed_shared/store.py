@@ -6,6 +6,7 @@ from pathlib import Path
 from hepafed_shared.errors import DiskError, HepafedError
 
 _DURABLE = "PRAGMA synchronous = EXTRA"
+"""A commit survives a power cut."""
 _QUICK = "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL"
 
 

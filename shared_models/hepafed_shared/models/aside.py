@@ -57,10 +57,8 @@ def withheld(plan: Plan) -> Program[list[str]]:
     """The predicted outcomes whose withheld count a subtraction would give."""
     if _RELEASE not in plan.releases:
         return []
-    flags, exposed = (
-        (yield from plan.ask(_RELEASE, HasSmallCounts())).values,
-        subtractable(plan.study),
-    )
+    flags = (yield from plan.ask(_RELEASE, HasSmallCounts())).values
+    exposed = subtractable(plan.study)
     return [n for n, flag in zip(plan.study.predicted, flags, strict=True) if flag and n in exposed]
 
 
@@ -69,9 +67,7 @@ def share(study: Study, counted: Floats) -> float:
     without."""
     if not counted.size:
         return 0.0
-    most, fewest = (
-        uncounted_share(study),
-        min(counted.min(), counted.sum(1).min() / _FEWEST_PATIENTS),
-    )
+    most = uncounted_share(study)
+    fewest = min(counted.min(), counted.sum(1).min() / _FEWEST_PATIENTS)
     needed = study.privacy.min_cell * (1 - most) / fewest
     return next((own for own in _SHARES if own >= needed), most)

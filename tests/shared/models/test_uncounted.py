@@ -60,10 +60,6 @@ def test_a_cox_model_is_still_that_of_the_whole_training_cohort(seed):
     assert trained.risks(own).mean() == pytest.approx(risk, abs=0.006)
 
 
-def asked(study, frame):
-    return [(ask.query, total.values) for ask, total in recorded(study, sites_of(study, frame))[1]]
-
-
 def with_held_out_events(seed, events):
     frame = patients(seed, 800).assign(time=3.0)
     frame.loc[frame.query("site == 'd' and status == 1").index[events:], "status"] = 0
@@ -71,7 +67,7 @@ def with_held_out_events(seed, events):
 
 
 def events_by_the_fit(seed, held_out):
-    """The training events, and how many the risks of the coordinator's own model add up to."""
+    """The share that is set aside, and the training events that the model's risks leave out."""
     frame = with_held_out_events(seed, held_out)
     trained = Trained(study_of("logistic", VARIABLES, BINARY, **SECTIONS), frame)
     own = frame.query("site != 'd'")
@@ -96,6 +92,7 @@ def test_no_one_is_left_out_where_it_has_none_to_withhold(held_out):
 
 @pytest.mark.parametrize(("size", "described"), [(160, False), (1200, True)])
 def test_the_uncounted_give_no_gradient_where_their_events_may_be_few(size, described):
-    seen = asked(study_of("cox", VARIABLES, TIMED, **SECTIONS), patients(0, size))
-    own = [query.centres is not None for query, _ in seen if isinstance(query, UncountedRegression)]
+    study = study_of("cox", VARIABLES, TIMED, **SECTIONS)
+    queries = [ask.query for ask, _ in recorded(study, sites_of(study, patients(0, size)))[1]]
+    own = [query.centres is not None for query in queries if isinstance(query, UncountedRegression)]
     assert own and any(own) == described

@@ -209,9 +209,11 @@ def _with_uncounted(asking: _Asking, fit: Fit, prior: Prior, indicators: Bools) 
         return _with_covariance(fit, counted, prior)
     described = np.flatnonzero(overlaps.usable(gate, indicators))
     lone = _lone(gate, overlaps, indicators, target)[count:, count:][np.ix_(described, described)]
-    query = query.model_copy(update={"described": tuple(described.tolist()), "lone": _places(lone)})
+    centres = information[:count, count:] / expected[:, None]
+    query = query.model_copy(
+        update={"described": tuple(described.tolist()), "lone": _places(lone), "centres": centres}
+    )
 
-    query = query.model_copy(update={"centres": information[:count, count:] / expected[:, None]})
     noises = np.r_[asking.query("observed", point).noise(), [uncounted.BLUR] * len(query.lone)]
     least = _least_eigenvalue(noises, len(point))
     typical = _positive(information)  # An uncounted outlier must not hold the steps back.
